@@ -1,0 +1,50 @@
+"""A coloured triangle mesh."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..limits import MAX_FACES
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """`vertices` (N, 3) float32 and `faces` (M, 3) int64; grey unless it has colour.
+
+    Colour is sRGB: `colours` (N, 3) in 0..1, or a `texture` (H, W, 3) uint8 with `uvs` (N, 2)
+    whose origin is the top left. Given both, they multiply.
+    """
+
+    vertices: Tensor
+    faces: Tensor
+    colours: Tensor | None = None
+    uvs: Tensor | None = None
+    texture: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.vertices)
+        if not 0 < len(self.faces) <= MAX_FACES:
+            raise InputError(
+                f"The mesh has {len(self.faces):,} faces. It needs 1 to {MAX_FACES:,} triangles; "
+                "a point cloud will not do."
+            )
+        fits = (
+            self.vertices.shape == (count, 3)
+            and self.faces.shape[1:] == (3,)
+            and 0 <= int(self.faces.min()) <= int(self.faces.max()) < count
+            and (self.colours is None or self.colours.shape == (count, 3))
+            and (self.texture is None or self.texture.shape[2:] == (3,))
+            and (self.texture is None or (self.uvs is not None and self.uvs.shape == (count, 2)))
+        )
+        if not fits:
+            raise InputError("The mesh is damaged: its faces or colours do not match its vertices.")
+        if not torch.isfinite(self.vertices).all():
+            raise InputError("The mesh has vertices at NaN or infinity. Repair it in a 3D editor.")
+
+    @property
+    def tolerance(self) -> float:
+        """How close a point must be to count as lying on the mesh: 3% of its box's diagonal."""
+        low, high = self.vertices.aminmax(dim=0)
+        return 0.03 * float((high - low).norm())
