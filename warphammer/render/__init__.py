@@ -1,0 +1,1 @@
+"""From a cache and a camera path to pixels."""

@@ -1,0 +1,156 @@
+"""The one place where a warp's layers become pixels."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from ..geometry.subject import bounding_sphere
+from ..limits import check_memory
+from ..tensors import allocate
+from .encoding import Encoding, footprint_range, neutralise
+from .layer import Layer
+from .warp import Progress, Warp
+
+Colour = tuple[float, float, float]
+Buffer = Literal["first", "second"]
+BLACK: Colour = (0.0, 0.0, 0.0)
+FLOAT_BYTES = 16  # a pixel of picture and mask
+RUN_PIXELS = 4_000_000
+
+
+def runs(warp: Warp) -> Iterator[slice]:
+    """The warp's frames, a few at a time."""
+    step = max(1, RUN_PIXELS // warp.path.size.pixels)
+    return (slice(start, start + step) for start in range(0, len(warp), step))
+
+
+def flatten(warp: Warp, frames: slice = slice(None)) -> Layer:
+    """The nearest surface at each pixel, in its own colour, with the object marked."""
+    photo, added = warp.photo[frames], _added(warp, frames, with_aux=True)
+    if added is None:
+        return photo
+    assert photo.object is not None
+    colour, depth, marks = photo.colour.clone(), photo.depth.clone(), photo.object.clone()
+    on_top = _on_top(warp, frames, added)
+    _paste(colour[added.window], added.colour, on_top[..., None])
+    _paste(depth[added.window], added.depth, on_top)
+    marks[added.window] |= on_top
+    return Layer(colour, depth, marks)
+
+
+def compose(
+    warp: Warp,
+    default: Encoding | None = None,
+    *,
+    buffer: Buffer = "first",
+    holes: Colour = BLACK,
+    invert_mask: bool = False,
+    on_frames: Progress | None = None,
+) -> tuple[Tensor, Tensor]:
+    """A backbone's picture (T, H, W, 3) and mask (T, H, W), float32 in 0..1; mask 1 is covered.
+
+    The warp's own encoding wins over the backbone's `default`. The second buffer is eq. 6: the
+    scene with mask 0, under whatever the layout keeps out of the first.
+    """
+    encoding = warp.encoding or default or Encoding()
+    check_memory(len(warp), warp.path.size, FLOAT_BYTES, warp.device)
+    image = allocate((*warp.photo.depth.shape, 3), torch.float32, warp.device)
+    mask = allocate(tuple(warp.photo.depth.shape), torch.float32, warp.device)
+    hole = image.new_tensor(holes)
+    second, fused = buffer == "second", encoding.layout == "fused"
+    for frames in runs(warp):
+        photo, picture, weight = warp.photo[frames], image[frames], mask[frames]
+        picture.copy_(photo.colour).div_(255)
+        if holes != BLACK:
+            _paste(picture, hole, photo.depth[..., None] == 0)
+        weight.zero_() if second else torch.sign(photo.depth, out=weight)
+
+        added = None if second and fused else _added(warp, frames, with_aux=second or fused)
+        if added is not None:
+            picture, weight = picture[added.window], weight[added.window]
+            if not second and encoding.layout == "split":
+                where, colour, trust = _on_top(warp, frames, added), hole, hole.new_zeros(())
+            else:
+                footprint = _footprint(warp, frames, added)
+                if second and encoding.layout == "paper":
+                    footprint &= _from_aux(added)
+                colour, trust = _encode(warp, frames, added, footprint, encoding)
+                where = footprint if second else _on_top(warp, frames, added)
+            _paste(picture, colour, where[..., None])
+            _paste(weight, trust, where)
+        if invert_mask:
+            mask[frames].neg_().add_(1)
+        if on_frames:
+            on_frames(len(photo.depth))
+    return image, mask
+
+
+def _added(warp: Warp, frames: slice, with_aux: bool) -> Layer | None:
+    """The prior and the auxiliary points as one layer, whose `object` marks the auxiliary ones.
+
+    They are evidence and the prior is a guess, so they win where the two nearly meet.
+    """
+    prior = None if warp.prior is None else warp.prior[frames]
+    if warp.aux is None or not with_aux:
+        return prior
+    aux = warp.aux[frames]
+    colour, depth, marks = aux.colour.repeat(1, 1, 1, 3), aux.depth.clone(), aux.depth > 0
+    if prior is not None:
+        behind = depth[prior.window] > prior.depth + warp.tolerance
+        wins = (prior.depth > 0) & (behind | ~marks[prior.window])
+        _paste(colour[prior.window], prior.colour, wins[..., None])
+        _paste(depth[prior.window], prior.depth, wins)
+        marks[prior.window] &= ~wins
+    return Layer(colour, depth, marks)
+
+
+def _from_aux(added: Layer) -> Tensor:
+    return torch.zeros_like(added.depth, dtype=torch.bool) if added.object is None else added.object
+
+
+def _footprint(warp: Warp, frames: slice, added: Layer) -> Tensor:
+    """Where the added geometry is not hidden by something clearly in front of it."""
+    photo = warp.photo.depth[frames][added.window]
+    return (added.depth > 0) & ((photo == 0) | (photo > added.depth - warp.tolerance))
+
+
+def _on_top(warp: Warp, frames: slice, added: Layer) -> Tensor:
+    """Where the added geometry shows instead of the photo.
+
+    The photo's object pixels win where they lie on it. So does any pixel that the photo saw along
+    all but the same ray, since the photo is the proof of what is there; that keeps frame 0 whole.
+    """
+    photo = warp.photo[frames]
+    assert photo.object is not None
+    depth, own = photo.depth[added.window], photo.object[added.window]
+    travel = warp.path.poses[frames, :3, 3].norm(dim=1) * warp.path.intrinsics[frames, 0, 0]
+    one_pixel = depth * added.depth / travel.clamp_min(1e-20).to(depth.device)[:, None, None]
+    slack = one_pixel.maximum(own * warp.tolerance)
+    return (added.depth > 0) & ((depth == 0) | (depth - added.depth > slack))
+
+
+def _encode(
+    warp: Warp, frames: slice, added: Layer, footprint: Tensor, encoding: Encoding
+) -> tuple[Tensor, Tensor]:
+    """The picture and mask of the added geometry, each source in its own style."""
+    span = added.depth, added.depth
+    if "depth" in (encoding.prior, encoding.aux):
+        if encoding.depth_range == "frame":
+            span = footprint_range(added.depth, footprint)
+        else:
+            centre, radius = bounding_sphere(warp.cache)
+            along = warp.path.projections()[frames, 2]
+            middle = (along[:, :3] @ centre.double() + along[:, 3]).to(added.depth)[:, None, None]
+            span = middle - radius, middle + radius
+    source = added.colour / 255, added.depth, span
+    colour, trust = neutralise(*source, encoding.prior, encoding.mask_floor)
+    if added.object is None or encoding.aux == encoding.prior:
+        return colour, trust
+    aux_colour, aux_trust = neutralise(*source, encoding.aux, encoding.mask_floor)
+    return aux_colour.where(added.object[..., None], colour), aux_trust.where(added.object, trust)
+
+
+def _paste(target: Tensor, source: Tensor, where: Tensor) -> None:
+    torch.where(where, source, target, out=target)
