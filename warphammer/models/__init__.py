@@ -1,0 +1,1 @@
+"""Neural networks. They know nothing of memory management: the caller places them."""

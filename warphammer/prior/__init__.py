@@ -1,0 +1,1 @@
+"""Finding the photo's object and completing it in 3D."""

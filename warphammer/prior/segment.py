@@ -1,0 +1,189 @@
+"""Finds the photo's object with SAM: from clicks or a box, or unprompted."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from torch import Tensor
+
+from ..errors import InputError
+from ..geometry.cameras import Size
+from ..models.sam import Proposals, Sam
+from ..tensors import resize
+
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+MAX_POINTS = 64
+GRID = torch.cartesian_prod(*[torch.linspace(0.18, 0.82, 5)] * 2)
+LOOSE_BOXES = torch.tensor(
+    [
+        [0.03, 0.03, 0.97, 0.97],
+        [0.15, 0.08, 0.85, 0.95],
+        [0.30, 0.10, 0.70, 0.92],
+        [0.10, 0.30, 0.90, 0.85],
+        [0.30, 0.30, 0.70, 0.75],
+        [0.05, 0.15, 0.55, 0.92],
+        [0.45, 0.15, 0.95, 0.92],
+    ]
+)
+STEPS = len(GRID) + len(LOOSE_BOXES)
+
+
+def segment(
+    sam: Sam,
+    image: Tensor,
+    points: Sequence[Point] = (),
+    background: Sequence[Point] = (),
+    box: Box | None = None,
+    on_step: Callable[[int], None] | None = None,
+) -> Tensor:
+    """The object's mask (H, W) bool in a photo (H, W, 3) uint8. Prompts are in its pixels.
+
+    With no `points` on the object and no `box`, the object is the photo's dominant one; the mask is
+    empty if there is none. `on_step` hears of up to STEPS steps.
+    """
+    size = Size.of(image)
+    scale = torch.tensor(size).float()
+    clicks = torch.tensor([*points, *background]).float().reshape(-1, 2) / scale
+    if len(clicks) > MAX_POINTS or not ((clicks >= 0) & (clicks <= 1)).all():
+        raise InputError(
+            f"Give at most {MAX_POINTS} points, all inside the {size.width}x{size.height} photo."
+        )
+    boxes = None if box is None else (torch.tensor([box]) / scale.repeat(2)).clamp(0, 1)
+    if boxes is not None and not (boxes[0, :2] < boxes[0, 2:]).all():
+        raise InputError(f"The box is empty, or outside the {size.width}x{size.height} photo.")
+
+    features = sam.encode(image)
+    if not points and boxes is None:
+        logits = _dominant(sam, image, features, on_step)
+        boxes = _boxes(logits[None] > 0) if background and logits.max() > 0 else None
+    if points or boxes is not None:
+        labels = (torch.arange(len(clicks)) < len(points))[None]
+        found = sam.propose(
+            features, *((clicks[None], labels) if len(clicks) else (None, None)), boxes
+        )
+        # One click is ambiguous between a part and the whole; the whole is wanted.
+        logits = found.logits[(_merit(found) if boxes is None else found.quality).argmax()]
+    return F.interpolate(_tidy(logits)[None, None], size[::-1], mode="bilinear")[0, 0] > 0
+
+
+def _dominant(
+    sam: Sam, image: Tensor, features: list[Tensor], on_step: Callable[[int], None] | None
+) -> Tensor:
+    """Logits of the best of many proposals, grown to take in whatever it forms a whole with."""
+    batch = 1 if features[0].device.type == "cpu" else 8
+    prompts = [(at[:, None], torch.ones(len(at), 1), None) for at in GRID.split(batch)]
+    found = []
+    for at, labels, boxes in [
+        *prompts,
+        *((None, None, boxes) for boxes in LOOSE_BOXES.split(batch)),
+    ]:
+        found.append(sam.propose(features, at, labels, boxes))
+        if on_step:
+            on_step(len(found[-1].quality) // 3)
+    pool = Proposals(torch.cat([f.logits for f in found]), torch.cat([f.quality for f in found]))
+    merit = (
+        _merit(pool)
+        * _centrality(pool.logits > 0)
+        * (_on_edges(pool.logits > 0, image) / 0.75).clamp_max(1) ** 4
+    )
+    if merit.max() < 0.01:
+        return torch.full_like(pool.logits[0], -1)
+    logits = pool.logits[merit.argmax()]
+
+    # SAM prefers parts. Offer it boxes that reach past the mask, and over what touches the mask.
+    for _ in range(2):
+        mask = _tidy(logits) > 0
+        boxes = _wider_boxes(mask, pool.logits[merit.argsort(descending=True)[:40]] > 0)
+        found = [sam.propose(features, boxes=some) for some in boxes.split(batch)]
+        wider = Proposals(
+            torch.cat([f.logits for f in found]), torch.cat([f.quality for f in found])
+        )
+        wider = Proposals(
+            torch.stack([_attached(each, mask) for each in wider.logits]), wider.quality
+        )
+        masks = wider.logits > 0
+        keeps = (masks & mask).sum((1, 2)) > 0.85 * mask.sum()
+        grows = masks.sum((1, 2)) > 1.05 * mask.sum()
+        worth = _merit(wider) * keeps * grows * (_stability(wider.logits) > 0.65)
+        # What adds little to the mask's box lies in it or on it, like a cup on its saucer.
+        spans = (
+            _boxes(torch.cat([mask[None], masks | mask])).view(-1, 2, 2).diff(dim=1).prod(2)[:, 0]
+        )
+        worth *= 1 + 0.5 * ((spans[1:] < 1.35 * spans[0]) & (masks.sum((1, 2)) > 1.4 * mask.sum()))
+        if worth.max() < 0.8 * _merit(pool)[merit.argmax()]:
+            break
+        logits = wider.logits[worth.argmax()]
+    return logits
+
+
+def _merit(found: Proposals) -> Tensor:
+    """High for a large, sure, crisp mask that stands free of the picture's edges."""
+    masks = (found.logits > 0).float()
+    area = masks.mean((1, 2))
+    top, bottom = masks[:, :4].amax(1).mean(1), masks[:, -4:].amax(1).mean(1)
+    left, right = masks[:, :, :4].amax(2).mean(1), masks[:, :, -4:].amax(2).mean(1)
+    # Portraits are cut at the bottom. Sky, walls and floors also run out at the top or the sides.
+    edges = (top + left + right + 0.25 * bottom) / area.sqrt().clamp_min(1e-6)
+    free = torch.exp(-2.5 * edges - 20 * left * right)
+    return found.quality.clamp_min(0) * _stability(found.logits) * area.sqrt() * free
+
+
+def _stability(logits: Tensor) -> Tensor:
+    return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp_min(1)
+
+
+def _centrality(masks: Tensor) -> Tensor:
+    along = torch.linspace(-1, 1, masks.shape[1])
+    weight = torch.exp(-(along[:, None] ** 2) - along**2)
+    return (masks * weight).sum((1, 2)) / masks.sum((1, 2)).clamp_min(1)
+
+
+def _on_edges(masks: Tensor, image: Tensor) -> Tensor:
+    """The share of each outline that the photo shows too; a box's cut through the sky has none."""
+    pixels = resize(image.cpu(), Size.of(masks[0])).permute(2, 0, 1).float()
+    edges = (F.max_pool2d(pixels, 5, 1, 2) + F.max_pool2d(-pixels, 5, 1, 2)).amax(0) > 16
+    outline = (masks[:, 1:, 1:] ^ masks[:, :-1, 1:]) | (masks[:, 1:, 1:] ^ masks[:, 1:, :-1])
+    return (outline & edges[1:, 1:]).sum((1, 2)) / outline.sum((1, 2)).clamp_min(1)
+
+
+def _attached(logits: Tensor, mask: Tensor) -> Tensor:
+    """`logits` without the pieces that stand apart from `mask`."""
+    near = ndimage.binary_dilation(logits.numpy() > 0, iterations=2)
+    joined = ndimage.binary_propagation(mask.numpy() & near, mask=near)
+    return logits.where(torch.from_numpy(joined), logits.clamp_max(-2))
+
+
+def _wider_boxes(mask: Tensor, others: Tensor) -> Tensor:
+    """Boxes (n, 4): the mask's own, loosened, and joined with up to three neighbours' in turn."""
+    halo = torch.from_numpy(ndimage.binary_dilation(mask.numpy(), iterations=3))
+    adds = (others & ~mask).sum((1, 2))
+    near = (others & halo).any(2).any(1) & (adds > 0.1 * mask.sum()) & (adds < 5 * mask.sum())
+    boxes = _boxes(mask[None])
+    for joined in _boxes(others[near] | mask):
+        if len(boxes) < 4 and (boxes - joined).abs().amax(1).min() > 0.04:
+            boxes = torch.cat([boxes, joined[None]])
+    sides = (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2) * torch.tensor([-1, -1, 1, 1])
+    return torch.cat([boxes + 0.04 * sides, boxes[:1] + 0.3 * sides[:1]]).clamp(0, 1)
+
+
+def _boxes(masks: Tensor) -> Tensor:
+    """The boxes (n, 4) of non-empty masks, in fractions of the picture."""
+    lines = torch.stack([masks.any(1), masks.any(2)], 1).float()
+    return (
+        torch.cat([lines.argmax(2), masks.shape[1] - lines.flip(2).argmax(2)], 1) / masks.shape[1]
+    )
+
+
+def _tidy(logits: Tensor) -> Tensor:
+    """Drop crumbs and close pinholes."""
+    for sign, share in ((1, 0.05), (-1, 0.002)):
+        labels, _ = ndimage.label(sign * logits.numpy() > 0, np.ones((3, 3)))
+        sizes = np.bincount(labels.ravel())
+        small = (sizes < share * int((logits > 0).sum())) & (sizes < sizes[1:].max(initial=0))
+        small[0] = False
+        logits = logits.where(torch.from_numpy(~small[labels]), -sign * logits.abs().clamp_min(2))
+    return logits
