@@ -1,0 +1,77 @@
+"""The `warphammer` command: its arguments and its errors. The work is in `job`."""
+
+import argparse
+import math
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import __version__
+from .errors import InputError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    if options.cameras and (options.orbit is not None or options.frames is not None):
+        parser.error("--cameras is the whole path: leave out --orbit and --frames")
+    if bool(options.mesh) != options.posed:
+        parser.error("--mesh and --posed go together: the mesh must be in the photo's OpenCV frame")
+    if options.mesh and options.prior:
+        parser.error("--mesh is the prior: leave out --prior")
+
+    from .job import run  # imports torch, which --help should not wait for
+
+    try:
+        run(options)
+    except InputError as error:
+        print(f"warphammer: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("warphammer", description="One photo to a camera move.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, output, summary in (
+        ("orbit", "OUT.mp4", "a draft video, with the holes filled smoothly"),
+        ("warp", "OUT.npz", "the raw warp: colour, depth and masks for every frame"),
+    ):
+        add = commands.add_parser(name, help=summary, description=f"Writes {summary}.").add_argument
+        add("photo", type=Path, metavar="PHOTO")
+        add("-o", "--output", type=Path, required=True, metavar=output)
+        add("--depth", type=Path, metavar="FILE", help=".npy of z-depth, or an 8- or 16-bit image")
+        add(
+            "--depth-kind",
+            choices=("inverse", "relative", "metric"),
+            help="what --depth holds, if not the usual for its file type; in the first two, "
+            "near is white",
+        )
+        add("--depth-model", metavar="NAME", help="hub name or folder (default: ZoeDepth)")
+        add("--mask", type=Path, metavar="FILE", help="white or opaque on the object")
+        add("--fov", type=_number, metavar="DEG", help="horizontal field of view")
+        add("--orbit", type=_number, metavar="DEG", help="positive is to the right (default: 360)")
+        add("--frames", type=int, metavar="N", help="default: 97")
+        add("--cameras", type=Path, metavar="FILE.npz", help="camera_poses and intrinsics")
+        add("--size", type=_size, metavar="WxH", help="crops to this shape; never stretches")
+        add("--prior", choices=("inflate", "none"), help="default: inflate")
+        add("--mesh", type=Path, metavar="FILE", help="the object's mesh, as the prior")
+        add("--posed", action="store_true", help="the mesh is in the photo's OpenCV frame")
+        add("--device", choices=("cpu", "cuda"), help="default: cuda where there is one")
+    return parser
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 1280x704")
+    return int(match[1]), int(match[2])
+
+
+def _number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a finite number")
+    return value
