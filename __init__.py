@@ -1,0 +1,7 @@
+"""ComfyUI's entry point."""
+
+
+async def comfy_entrypoint() -> object:
+    from .nodes import WarpHammer  # here, so that tools can import this folder without ComfyUI
+
+    return WarpHammer()

@@ -1,0 +1,31 @@
+"""The pack's nodes."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from .cameras import CameraPath
+from .host import folders
+from .lift import DepthLift, LoadDepthModel
+from .prior import Fuse, InflateObject, LoadSAM, ObjectSegment
+from .render import DraftVideo, NeutralizeAux, RenderWarp
+from .storage import LoadCache, SaveCache
+
+
+class WarpHammer(ComfyExtension):
+    async def on_load(self) -> None:
+        folders.offer_example()
+
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return [
+            LoadDepthModel,
+            DepthLift,
+            LoadSAM,
+            ObjectSegment,
+            InflateObject,
+            Fuse,
+            CameraPath,
+            RenderWarp,
+            NeutralizeAux,
+            DraftVideo,
+            SaveCache,
+            LoadCache,
+        ]

@@ -1,0 +1,1 @@
+"""All that the pack asks of ComfyUI beyond its node API."""

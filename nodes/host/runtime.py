@@ -1,0 +1,57 @@
+"""Devices, model management, progress and cancelling."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import comfy.model_management as management
+import comfy.model_patcher
+import comfy.utils
+import torch
+from torch import Tensor, nn
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class Managed(Generic[Model]):
+    """A small model of stock torch layers, placed and evicted by the host."""
+
+    def __init__(self, model: Model, working_bytes: int) -> None:
+        self.working_bytes = working_bytes
+        # Stock layers cannot be streamed, so this is the classic patcher and loads are whole.
+        self.patcher = comfy.model_patcher.ModelPatcher(
+            model, management.get_torch_device(), management.unet_offload_device()
+        )
+        for layer in model.modules():
+            if isinstance(layer, nn.LayerNorm):
+                layer.register_forward_pre_hook(_stop_if_cancelled)
+
+    def load(self) -> Model:
+        management.load_models_gpu([self.patcher], self.working_bytes, force_full_load=True)
+        return self.patcher.model
+
+
+def _stop_if_cancelled(*_: object) -> None:
+    management.throw_exception_if_processing_interrupted()
+
+
+def device(working_bytes: int) -> torch.device:
+    """The host's compute device, with that much memory made free on it."""
+    chosen = management.get_torch_device()
+    if chosen.type != "cpu":
+        management.free_memory(working_bytes, chosen)
+    return chosen
+
+
+def result(tensor: Tensor) -> Tensor:
+    return tensor.to(management.intermediate_device())
+
+
+def progress(total: int) -> Callable[[int], None]:
+    """A callback that moves the node's progress bar on, and raises if the user has cancelled."""
+    bar = comfy.utils.ProgressBar(total)
+
+    def advance(steps: int) -> None:
+        _stop_if_cancelled()
+        bar.update(steps)
+
+    return advance

@@ -1,0 +1,62 @@
+"""Caches on disk."""
+
+from comfy_api.latest import io
+
+from ..warphammer.files.caches import load_cache, save_cache
+from ..warphammer.geometry.cache import Cache
+from .host import folders
+from .sockets import CATEGORY, CacheSocket, choose
+
+
+class SaveCache(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WarpHammerSaveCache",
+            display_name="Save Cache",
+            category=CATEGORY,
+            description="Saves the photo with its depth, mask and mesh to output/warphammer, so new "
+            "shots need no model.",
+            inputs=[
+                CacheSocket.Input("cache", tooltip="From Fuse or Depth Lift."),
+                io.String.Input(
+                    "name", default="scene", tooltip="A number is added; nothing is overwritten."
+                ),
+            ],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, cache: Cache, name: str) -> io.NodeOutput:
+        path = folders.new_cache_file(name)
+        save_cache(cache, path)
+        saved = {"filename": path.name, "subfolder": folders.SUBFOLDER, "type": "output"}
+        return io.NodeOutput(ui={"caches": [saved]})
+
+
+class LoadCache(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WarpHammerLoadCache",
+            display_name="Load Cache",
+            category=CATEGORY,
+            description="Loads a cache that Save Cache wrote.",
+            inputs=[
+                io.Combo.Input(
+                    "file",
+                    options=list(folders.caches()),
+                    tooltip="From output/warphammer, input/warphammer or input. Press R to refresh.",
+                )
+            ],
+            outputs=[CacheSocket.Output(display_name="cache")],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, file: str) -> tuple[int, int]:
+        status = choose(folders.caches(), file).stat()
+        return status.st_mtime_ns, status.st_size
+
+    @classmethod
+    def execute(cls, file: str) -> io.NodeOutput:
+        return io.NodeOutput(load_cache(choose(folders.caches(), file)))
