@@ -4,17 +4,15 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import get_args
 
-import torch
 from comfy_api.latest import InputImpl, Types, io
 
 from ..warphammer.geometry.cache import Cache
 from ..warphammer.geometry.cameras import CameraPath, Size
-from ..warphammer.limits import check_memory
-from ..warphammer.render.compose import FLOAT_BYTES, Buffer, compose
+from ..warphammer.render.compose import Buffer, compose, render_and_compose
 from ..warphammer.render.draft import draft_video
 from ..warphammer.render.encoding import DepthRange, Encoding, Layout, Style
 from ..warphammer.render.triangles import RasteriserName
-from ..warphammer.render.warp import WORKING_BYTES, Warp, layer_bytes, render_warp
+from ..warphammer.render.warp import WORKING_BYTES, Warp
 from .host import runtime
 from .sockets import CATEGORY, CacheSocket, CamerasSocket, WarpSocket
 
@@ -65,12 +63,9 @@ class RenderWarp(io.ComfyNode):
             cameras = cameras.framed(
                 cameras.size.scaled(cameras.size.cover(Size(width, height)), 2)
             )
-        check_memory(
-            len(cameras), cameras.size, layer_bytes(cache) + FLOAT_BYTES, torch.device("cpu")
-        )
-        device, advance = runtime.device(WORKING_BYTES), runtime.progress(2 * len(cameras))
-        warp = render_warp(cache, cameras, device=device, rasteriser=rasteriser, on_frames=advance)
-        return io.NodeOutput(warp, *map(runtime.result, compose(warp, on_frames=advance)))
+        device, advance = runtime.device(WORKING_BYTES), runtime.progress(len(cameras))
+        warp, *pictures = render_and_compose(cache, cameras, device, rasteriser, advance)
+        return io.NodeOutput(warp, *map(runtime.result, pictures))
 
 
 class NeutralizeAux(io.ComfyNode):

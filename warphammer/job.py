@@ -89,7 +89,9 @@ def run(options: Namespace) -> None:
                 yield some
                 bar.update(len(some))
 
-        warp = render_warp(cache, path, device=device, on_frames=bar.update)
+        warp = render_warp(
+            cache, path, device=device, on_part=lambda _, part: bar.update(len(part))
+        )
         if video:
             save_video(counted(draft_frames(warp, device)), output, size, path.fps)
         else:

@@ -38,11 +38,20 @@ def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -
     return torch.from_numpy(np.empty(shape, torch.empty(0, dtype=dtype).numpy().dtype))
 
 
-def deliver(target: Tensor, source: Tensor) -> None:
-    """Copy `source` into `target`; from a GPU, through a pinned buffer and on all host cores."""
-    if source.is_cuda and not target.is_cuda:
-        source = torch.empty(source.shape, dtype=source.dtype, pin_memory=True).copy_(source)
-    target.copy_(source)
+def take(table: Tensor, index: Tensor) -> Tensor:
+    """table[..., index], in the spelling that is fastest on each device."""
+    if table.device.type != "cpu":
+        return table.gather(-1, index.expand(*table.shape[:-1], -1))
+    taken = table.new_empty(*table.shape[:-1], len(index))
+    for row in np.ndindex(*table.shape[:-1]):
+        torch.index_select(table[row], 0, index, out=taken[row])
+    return taken
+
+
+def add_product(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """total += a * b. The CPU does not vectorise the one-pass form when a factor is broadcast."""
+    fused = total.device.type != "cpu" or a.shape == b.shape
+    return total.addcmul_(a, b) if fused else total.add_(a * b)
 
 
 def to_bytes(image: Tensor) -> Tensor:

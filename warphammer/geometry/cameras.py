@@ -129,6 +129,9 @@ class CameraPath:
     def __len__(self) -> int:
         return len(self.poses)
 
+    def __getitem__(self, frames: slice) -> "CameraPath":
+        return replace(self, poses=self.poses[frames], intrinsics=self.intrinsics[frames])
+
     def framed(self, size: Size) -> "CameraPath":
         """The same cameras at another size: scaled to cover it, cropped centrally, not stretched."""
         scale = self.size.cover(size)

@@ -8,6 +8,8 @@ from torch import Tensor
 from ..errors import InputError
 from ..limits import MAX_FACES
 
+ON_SURFACE = 0.03  # of an object's diagonal
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
@@ -45,6 +47,6 @@ class Mesh:
 
     @property
     def tolerance(self) -> float:
-        """How close a point must be to count as lying on the mesh: 3% of its box's diagonal."""
+        """How close a point must be to count as lying on the mesh."""
         low, high = self.vertices.aminmax(dim=0)
-        return 0.03 * float((high - low).norm())
+        return ON_SURFACE * float((high - low).norm())

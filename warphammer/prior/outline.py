@@ -92,9 +92,12 @@ def _firm_up(inverse: np.ndarray, inward: np.ndarray, reach: float, focal: float
     level, inward = np.log(inverse[box].clip(1e-30), dtype=np.float64), inward[box]
     band = min(2 * reach, float(inward.max()))
     trust = np.clip(inward / band, 0, 1) ** 4
-    # Thin parts often take the background's depth whole. No object is much deeper than it is large.
-    middle = np.median(level[trust > 0.5])
-    trust *= np.exp(-(((level - middle) * focal / max(level.shape) / 0.6) ** 4)) + 1e-9
+    # Thin parts often take the background's depth whole, and a mask may take in some background.
+    low, middle, high = np.quantile(level[trust > 0.2], [0.2, 0.5, 0.8])
+    extent = max(level.shape) / focal
+    trust *= (
+        np.exp(-(((level - middle) / min(0.6 * extent, 0.15 * extent + high - low)) ** 4)) + 1e-9
+    )
     body = np.zeros((2, *level.shape))
     for width, share in ((reach, 1), (3 * reach, 0.02), (9 * reach, 4e-4)):
         body += share * _blur(np.stack([level * trust, trust]), width)

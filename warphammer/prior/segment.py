@@ -108,7 +108,7 @@ def _dominant(
         masks = wider.logits > 0
         keeps = (masks & mask).sum((1, 2)) > 0.85 * mask.sum()
         grows = masks.sum((1, 2)) > 1.05 * mask.sum()
-        worth = _merit(wider) * keeps * grows * (_stability(wider.logits) > 0.65)
+        worth = _merit(wider) * keeps * grows * (_stability(wider.logits) > 0.7)
         # What adds little to the mask's box lies in it or on it, like a cup on its saucer.
         spans = (
             _boxes(torch.cat([mask[None], masks | mask])).view(-1, 2, 2).diff(dim=1).prod(2)[:, 0]

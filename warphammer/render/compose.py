@@ -1,42 +1,43 @@
 """The one place where a warp's layers become pixels."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from ..geometry.cache import Cache
+from ..geometry.cameras import CameraPath
 from ..geometry.subject import bounding_sphere
 from ..limits import check_memory
 from ..tensors import allocate
+from .courier import Courier
 from .encoding import Encoding, footprint_range, neutralise
 from .layer import Layer
-from .warp import Progress, Warp
+from .triangles import RasteriserName
+from .warp import Progress, Warp, batches, layer_bytes, render_warp
 
 Colour = tuple[float, float, float]
 Buffer = Literal["first", "second"]
 BLACK: Colour = (0.0, 0.0, 0.0)
 FLOAT_BYTES = 16  # a pixel of picture and mask
-RUN_PIXELS = 4_000_000
-
-
-def runs(warp: Warp) -> Iterator[slice]:
-    """The warp's frames, a few at a time."""
-    step = max(1, RUN_PIXELS // warp.path.size.pixels)
-    return (slice(start, start + step) for start in range(0, len(warp), step))
 
 
 def flatten(warp: Warp, frames: slice = slice(None)) -> Layer:
     """The nearest surface at each pixel, in its own colour, with the object marked."""
-    photo, added = warp.photo[frames], _added(warp, frames, with_aux=True)
-    if added is None:
+    photo = warp.photo[frames]
+    if warp.prior is None and warp.aux is None:
         return photo
     assert photo.object is not None
     colour, depth, marks = photo.colour.clone(), photo.depth.clone(), photo.object.clone()
-    on_top = _on_top(warp, frames, added)
-    _paste(colour[added.window], added.colour, on_top[..., None])
-    _paste(depth[added.window], added.depth, on_top)
-    marks[added.window] |= on_top
+    start = frames.indices(len(warp))[0]
+    for run in batches(len(depth), warp.path.size.pixels, warp.device):
+        source = slice(start + run.start, start + run.stop)
+        added = _added(warp, source, with_aux=True)
+        assert added is not None
+        on_top = _on_top(warp, source, added)
+        _paste(colour[run][added.window], added.colour, on_top[..., None])
+        _paste(depth[run][added.window], added.depth, on_top)
+        marks[run][added.window] |= on_top
     return Layer(colour, depth, marks)
 
 
@@ -54,37 +55,81 @@ def compose(
     The warp's own encoding wins over the backbone's `default`. The second buffer is eq. 6: the
     scene with mask 0, under whatever the layout keeps out of the first.
     """
+    image, mask = _pictures(warp.path, warp.device)
     encoding = warp.encoding or default or Encoding()
-    check_memory(len(warp), warp.path.size, FLOAT_BYTES, warp.device)
-    image = allocate((*warp.photo.depth.shape, 3), torch.float32, warp.device)
-    mask = allocate(tuple(warp.photo.depth.shape), torch.float32, warp.device)
-    hole = image.new_tensor(holes)
-    second, fused = buffer == "second", encoding.layout == "fused"
-    for frames in runs(warp):
-        photo, picture, weight = warp.photo[frames], image[frames], mask[frames]
-        picture.copy_(photo.colour).div_(255)
-        if holes != BLACK:
-            _paste(picture, hole, photo.depth[..., None] == 0)
-        weight.zero_() if second else torch.sign(photo.depth, out=weight)
-
-        added = None if second and fused else _added(warp, frames, with_aux=second or fused)
-        if added is not None:
-            picture, weight = picture[added.window], weight[added.window]
-            if not second and encoding.layout == "split":
-                where, colour, trust = _on_top(warp, frames, added), hole, hole.new_zeros(())
-            else:
-                footprint = _footprint(warp, frames, added)
-                if second and encoding.layout == "paper":
-                    footprint &= _from_aux(added)
-                colour, trust = _encode(warp, frames, added, footprint, encoding)
-                where = footprint if second else _on_top(warp, frames, added)
-            _paste(picture, colour, where[..., None])
-            _paste(weight, trust, where)
+    for frames in batches(len(warp), warp.path.size.pixels, warp.device):
+        _compose_into(image[frames], mask[frames], warp, frames, encoding, buffer, holes)
         if invert_mask:
             mask[frames].neg_().add_(1)
         if on_frames:
-            on_frames(len(photo.depth))
+            on_frames(len(mask[frames]))
     return image, mask
+
+
+def render_and_compose(
+    cache: Cache,
+    path: CameraPath,
+    device: torch.device | None = None,
+    rasteriser: RasteriserName = "built-in",
+    on_frames: Progress | None = None,
+) -> tuple[Warp, Tensor, Tensor]:
+    """`render_warp` and a plain `compose` in one pass, so that both happen on `device`."""
+    home = cache.photo.depth.device
+    check_memory(len(path), path.size, layer_bytes(cache) + FLOAT_BYTES, home)
+    image, mask = _pictures(path, home)
+
+    def on_part(frames: slice, part: Warp) -> None:
+        local = part.device == home
+        pictures = (image[frames], mask[frames]) if local else _pictures(part.path, part.device)
+        _compose_into(*pictures, part, slice(None), Encoding(), "first", BLACK)
+        if not local:
+            courier.send(image[frames], pictures[0])
+            courier.send(mask[frames], pictures[1])
+        if on_frames:
+            on_frames(len(part))
+
+    with Courier() as courier:
+        warp = render_warp(cache, path, device=device, rasteriser=rasteriser, on_part=on_part)
+    return warp, image, mask
+
+
+def _pictures(path: CameraPath, device: torch.device) -> tuple[Tensor, Tensor]:
+    check_memory(len(path), path.size, FLOAT_BYTES, device)
+    shape = (len(path), path.size.height, path.size.width)
+    return allocate((*shape, 3), torch.float32, device), allocate(shape, torch.float32, device)
+
+
+def _compose_into(
+    picture: Tensor,
+    weight: Tensor,
+    warp: Warp,
+    frames: slice,
+    encoding: Encoding,
+    buffer: Buffer,
+    holes: Colour,
+) -> None:
+    photo, second, fused = warp.photo[frames], buffer == "second", encoding.layout == "fused"
+    picture.copy_(photo.colour).div_(255)
+    if holes != BLACK:
+        _paste(picture, picture.new_tensor(holes), photo.depth[..., None] == 0)
+    if second:
+        weight.zero_()
+    else:
+        torch.sign(photo.depth, out=weight)
+
+    added = None if second and fused else _added(warp, frames, with_aux=second or fused)
+    if added is None:
+        return
+    if not second and encoding.layout == "split":
+        colour, trust = picture.new_tensor(holes), weight.new_zeros(())
+    else:
+        footprint = _footprint(warp, frames, added)
+        if second and encoding.layout == "paper":
+            footprint &= False if added.object is None else added.object
+        colour, trust = _encode(warp, frames, added, footprint, encoding)
+    where = footprint if second else _on_top(warp, frames, added)
+    _paste(picture[added.window], colour, where[..., None])
+    _paste(weight[added.window], trust, where)
 
 
 def _added(warp: Warp, frames: slice, with_aux: bool) -> Layer | None:
@@ -104,10 +149,6 @@ def _added(warp: Warp, frames: slice, with_aux: bool) -> Layer | None:
         _paste(depth[prior.window], prior.depth, wins)
         marks[prior.window] &= ~wins
     return Layer(colour, depth, marks)
-
-
-def _from_aux(added: Layer) -> Tensor:
-    return torch.zeros_like(added.depth, dtype=torch.bool) if added.object is None else added.object
 
 
 def _footprint(warp: Warp, frames: slice, added: Layer) -> Tensor:

@@ -15,10 +15,10 @@ from ..geometry.cache import View
 from ..geometry.cameras import Size, resize_intrinsics
 from ..geometry.depth import resample_inverse
 from ..limits import GRID_PIXELS
-from ..tensors import resize, sample
+from ..tensors import add_product, resize, sample, take
 from . import quads
 from .layer import Layer
-from .zbuffer import ZBuffer, pack, take, whole_pixel_centres
+from .zbuffer import ZBuffer, pack, whole_pixel_centres
 
 EDGE_SLOPE = 10.0  # a lone step steeper than this tangent parts two surfaces
 FRINGE_PARALLAX = 2.0  # pixels; once an edge has opened this far, its mixed colours are dropped
@@ -47,27 +47,28 @@ class Surfels:
         inverse = (1 / view.depth.minimum(backdrop)).where(view.depth > 0, 0)
         inverse = resample_inverse(inverse, grid)
         step = inverse * (EDGE_SLOPE / focal)
-        dx, behind = quads.slopes(inverse, step)
-        dy, below = (each.T for each in quads.slopes(inverse.T, step.T))
-        self.corners = quads.corners(inverse, dx, dy, step)
-        # How far the camera may move before each sample becomes a hole.
-        travel = FRINGE_PARALLAX / focal / behind.maximum(below).clamp_min(1e-30)
+        dx, dy = quads.slope(inverse, step), quads.slope(inverse.T, step.T).T
+        own = quads.own_corners(inverse, dx, dy)
+        self.lattice = quads.lattice(own, EDGE_SLOPE / focal)
 
         self.marks = self.walls = None
+        outline = torch.zeros_like(inverse, dtype=torch.bool)
         if view.mask is not None:
             mask = resize(view.mask.float()[..., None], grid)[..., 0] > 0.5
             self.marks = F.pad(mask.flatten(), (1, 0))
             if has_mesh:
                 outline = mask & (F.max_pool2d((~mask).float()[None], 5, 1, 2)[0] > 0)
             else:
-                self.corners, outline = quads.skirt(self.corners, mask, focal)
-                self.walls = outline.flatten().float()
-            travel = (FRINGE_PARALLAX / focal / self.corners.amax(0)).where(outline, travel)
-        self.diagonal = (self.corners[0] + self.corners[3]).flatten()
+                self.lattice, wall = quads.skirt(self.lattice, mask, focal)
+                self.walls = wall.float()
+        # How far the camera may move before a quad that spans an edge becomes a hole.
+        gap = (torch.stack(quads.corners(self.lattice)) - own).amax(0)
+        gap = gap.where(gap > step.minimum(0.5 * inverse) * 0.8, inverse * outline)
+        self.travel = (FRINGE_PARALLAX / focal / gap.clamp_min(1e-30)) * (inverse > 0)
 
         x, y = (torch.arange(side, device=inverse.device) + 0.5 for side in grid)
         x, y = x.expand_as(inverse), y[:, None].expand_as(inverse)
-        table = torch.stack([dx, dy, inverse - dx * x - dy * y, x, y, travel]).flatten(1)
+        table = torch.stack([dx, dy, inverse - dx * x - dy * y, x, y, self.travel]).flatten(1)
         self.table = F.pad(table, (1, 0))  # column 0 is for holes
 
     def draw(self, projections: Tensor, size: Size) -> Layer:
@@ -79,47 +80,51 @@ class Surfels:
         forward, backward, moved = (
             m.float().to(self.table.device) for m in (forward, backward, moved)
         )
-        return self._shade(self._visible(forward, size), forward, backward, moved)
+        return self._shade(self._visible(forward, moved, size), forward, backward, moved)
 
-    def _visible(self, forward: Tensor, size: Size) -> Tensor:
+    def _visible(self, forward: Tensor, moved: Tensor, size: Size) -> Tensor:
         """(T, H, W): 1 + the index of the nearest sample that faces each pixel."""
-        frames, (width, height) = len(forward), self.grid
+        frames, width = len(forward), self.grid.width
         zbuffer = ZBuffer(frames, size, forward.device)
-        lattice = _affine(forward, Size(width + 1, height + 1))
         shift = forward[:, :, 3].T[..., None, None]
-        points = lattice.new_empty(3, 4, frames, height, width)
-        for corner, (row, column) in enumerate(quads.SIDES):
-            on_lattice = lattice[..., row : row + height, column : column + width]
-            torch.mul(shift, self.corners[corner], out=points[:, corner]).add_(on_lattice)
-        points = points.view(3, 4, -1)
-        screen = points[:2].div_(points[2])
+        points = add_product(_affine(forward, Size.of(self.lattice)), shift, self.lattice)
+        ahead = F.threshold_(points[2], 0, torch.nan)
+        screen, nearness = points[:2].div_(ahead), self.lattice / ahead
 
-        first, last = zbuffer.boxes(screen)
+        low, high = screen, screen
+        for axis in (2, 3):
+            length = screen.shape[axis] - 1
+            low = low.narrow(axis, 0, length).minimum(low.narrow(axis, 1, length))
+            high = high.narrow(axis, 0, length).maximum(high.narrow(axis, 1, length))
+        first, last = zbuffer.boxes(low, high)
         extent = last.sub_(first)
-        area = _cross(screen[:, 3] - screen[:, 0], screen[:, 2] - screen[:, 1])
-        if self.walls is not None:  # these have two sides
-            area = area.view(frames, -1).maximum(-area.view(frames, -1) * self.walls).view(-1)
-        shown = (extent.amin(0) + 0.5).minimum(area).minimum(points[2].amin(0)) > 0
-        nearness = (self.diagonal / (points[2, 0] + points[2, 3]).view(frames, -1)).view(-1)
-        reach = extent.amax(0)
+        a, b, c, d = quads.corners(screen)
+        facing = _cross(d - a, c - b).minimum(self.travel - moved)
+        if self.walls is not None:  # these have two sides, and stay
+            facing = facing.maximum(self.walls)
+        shown = extent[0].minimum(extent[1]).add_(0.5).minimum(facing) > 0
+        reach = extent[0].maximum(extent[1])
+        a, _, _, d = quads.corners(nearness)
+        nearness, first, extent = (a + d).view(-1), first.view(2, -1), extent.view(2, -1)
 
-        def chosen(which: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            flat = which.nonzero()[:, 0]
+        def chosen(which: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+            flat = which.view(-1).nonzero()[:, 0]
             frame = flat // self.primitives if frames > 1 else flat.new_zeros(1)
             origin = zbuffer.address(frame, take(first, flat))
-            return flat, origin, flat + (1 - frame * self.primitives)
+            return flat, frame, origin, flat + (1 - frame * self.primitives)
 
         # Most quads reach no more than 2x2 pixels, and their box is as good as their shape.
         small = reach < 1.5
-        flat, origin, ids = chosen(shown & small)
-        zbuffer.stamp(
-            origin, take(extent[0].add(extent[1], alpha=2), flat), pack(take(nearness, flat), ids)
-        )
+        flat, _, origin, ids = chosen(shown & small)
+        shape = take(extent[0].add(extent[1], alpha=2), flat)
+        zbuffer.stamp(origin, shape, pack(take(nearness, flat), ids))
 
-        flat, origin, ids = chosen(shown & ~small & (reach < MAX_FOOTPRINT))
-        edges = _parallelogram(take(screen, flat) - take(first, flat)[:, None])
+        flat, frame, origin, ids = chosen(shown & ~small & (reach < MAX_FOOTPRINT))
+        top_left = flat + flat // width + frame * (width + 1)
+        four = torch.cat([top_left + (row * (width + 1) + column) for row, column in quads.SIDES])
+        shapes = take(screen.view(2, -1), four).view(2, 4, len(flat)) - take(first, flat)[:, None]
         plane = F.pad(take(nearness, flat).expand(3, -1), (0, 0, 2, 0))
-        zbuffer.fill(origin, take(extent, flat), edges, plane, ids)
+        zbuffer.fill(origin, take(extent, flat), _parallelogram(shapes), plane, ids)
         return zbuffer.ids()
 
     def _shade(self, ids: Tensor, forward: Tensor, backward: Tensor, moved: Tensor) -> Layer:
@@ -130,13 +135,13 @@ class Surfels:
         valid = (table[5] - moved).sign_().relu_()
         rays = _affine(backward, Size(width, height))
         eye = backward[:, :, 3].T[..., None, None]
-        hit = (_dot(plane, rays) / (1 - _dot(plane, eye)) * eye).add_(rays)
+        hit = add_product(rays, _dot(plane, rays).div_(_dot(plane, eye).sub_(1)), -eye)
         # A plane seen edge-on is met far from its sample; stay beside the sample.
         x, y = hit[:2].div_(hit[2]).sub_(centre).nan_to_num_().clamp_(-1.5, 1.5).add_(centre)
 
         inverse = plane[2].addcmul(plane[0], x).addcmul_(plane[1], y).clamp_min_(1e-30)
         row = forward[:, 2].T[..., None, None]
-        depth = (row[0] * x).add_(row[1] * y).add_(row[2]).div_(inverse).add_(row[3])
+        depth = add_product((row[0] * x).add_(row[2]), row[1], y).div_(inverse).add_(row[3])
         depth = depth.clamp_(1e-20, 1e30).mul_(valid)
 
         for place, side, reach in zip((x, y), self.grid, self.reach, strict=True):
@@ -189,8 +194,8 @@ def _affine(matrices: Tensor, size: Size) -> Tensor:
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:
-    return (a[0] * b[1]).sub_(a[1] * b[0])
+    return (a[0] * b[1]).addcmul_(a[1], b[0], value=-1)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a[0] * b[0]).add_(a[1] * b[1]).add_(a[2] * b[2])
+    return add_product(add_product(a[0] * b[0], a[1], b[1]), a[2], b[2])

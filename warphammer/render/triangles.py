@@ -1,5 +1,6 @@
 """Draws a mesh: a rasteriser says which face each pixel sees, and one shader colours it."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -9,9 +10,9 @@ from torch import Tensor
 from ..errors import InputError
 from ..geometry.cameras import Size
 from ..geometry.mesh import Mesh
-from ..tensors import sample
+from ..tensors import add_product, sample, take
 from .layer import Layer
-from .zbuffer import ZBuffer, take, whole_pixel_centres
+from .zbuffer import ZBuffer, whole_pixel_centres
 
 RasteriserName = Literal["built-in", "nvdiffrast"]
 # Projected vertices (3, T, N) as (x z, y z, z), and faces (3, M), to 1 + the face seen (T, H, W).
@@ -27,7 +28,7 @@ def rasterise(points: Tensor, faces: Tensor, size: Size) -> Tensor:
     zbuffer = ZBuffer(frames, size, points.device)
     screen = torch.cat([points[:2] / points[2], points[2:]])
     corners = take(screen, faces.view(-1)).view(3, frames, 3, -1).transpose(1, 2)
-    first, last = zbuffer.boxes(corners[:2])
+    first, last = zbuffer.boxes(corners[:2].amin(1), corners[:2].amax(1))
     # A face that reaches behind the camera has no box; its edges alone bound it.
     behind = corners[2].amin(0) <= 0
     shown = ((last - first).amin(0) >= 0) | behind
@@ -56,10 +57,14 @@ def _edges(
     At any pixel the three values are in proportion to its perspective-correct vertex weights.
     """
     vertices = take(faces, face).add_(frame, alpha=points.shape[2])
-    corners = take(points.flatten(1), vertices.view(-1)).view(3, 3, -1)
+    corners = take(points.flatten(1), vertices.view(-1)).view(3, 3, len(face))
     corners[:2].addcmul_(origin[:, None], corners[2], value=-1)
-    (x, y, z), (x2, y2, z2) = corners.roll(-1, 1), corners.roll(-2, 1)
-    return torch.stack([y * z2 - z * y2, z * x2 - x * z2, x * y2 - y * x2]), corners[2]
+    edges = torch.empty_like(corners)
+    for part, edge in itertools.product(range(3), repeat=2):  # cross products of opposite corners
+        p, q = corners[:, edge - 2], corners[:, edge - 1]
+        torch.mul(p[part - 2], q[part - 1], out=edges[part, edge])
+        edges[part, edge].addcmul_(p[part - 1], q[part - 2], value=-1)
+    return edges, corners[2]
 
 
 class Nvdiffrast:
@@ -93,7 +98,7 @@ class Triangles:
     def __init__(self, mesh: Mesh, rasteriser: RasteriserName = "built-in") -> None:
         self.vertices = mesh.vertices.T.contiguous()
         self.faces = mesh.faces.T.contiguous()
-        self.primitives = len(mesh.faces)
+        self.primitives = 2 * len(mesh.faces)  # a face takes twice a depth sample's memory
         self.rasterise: Rasteriser = rasterise
         if rasteriser == "nvdiffrast":
             self.rasterise = Nvdiffrast(self.vertices.device)
@@ -108,11 +113,11 @@ class Triangles:
     def draw(self, projections: Tensor, size: Size) -> Layer:
         """The mesh through (T, 3, 4) `projections`."""
         matrices = whole_pixel_centres(projections).float().to(self.vertices.device)
-        points, *columns = matrices.permute(2, 1, 0)[..., None].flip(0)
-        # Not a matrix product: hosts may allow TF32 there, which is off by a pixel.
-        for column, coordinate in zip(columns, reversed(self.vertices.unbind()), strict=True):
-            points = points.addcmul(column, coordinate)
-        points = points.contiguous()
+        columns = matrices.permute(2, 1, 0).contiguous()[..., None]
+        # Not a matrix product: another pack may allow TF32 there, which is off by a pixel.
+        points = (columns[0] * self.vertices[0]).add_(columns[3])
+        for axis in (1, 2):
+            add_product(points, columns[axis], self.vertices[axis])
         ids = self.rasterise(points, self.faces, size)
 
         frame, y, x = ids.nonzero().T.contiguous()
@@ -122,9 +127,9 @@ class Triangles:
         weights = (edges[2] / edges[2].sum(0)).nan_to_num_(1.0).clamp_(1e-9, 1)
         weights /= weights.sum(0)
         values = take(self.attributes, take(self.faces, face).view(-1))
-        values = (values.view(len(values), 3, -1) * weights).sum(1)
+        values = (values.view(len(values), 3, len(face)) * weights).sum(1)
         colours = values[:3]
-        if self.texture is not None:
+        if self.texture is not None and len(face):
             uv = values[3:].where((values[3:] - 0.5).abs() <= 0.501, values[3:] % 1)
             colours = colours * sample(self.texture, (uv.T * 2 - 1)[None, None])[0, :, 0]
 

@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from ..geometry.cache import Cache
 from ..geometry.cameras import CameraPath, Size, crop_intrinsics
+from ..geometry.mesh import ON_SURFACE
 from ..geometry.subject import bounding_sphere
 from ..limits import check_memory
-from ..tensors import allocate, deliver
+from ..tensors import allocate
+from .courier import Courier
 from .encoding import Encoding
 from .layer import Layer
 from .surfels import Surfels
 from .triangles import RasteriserName, Triangles
 
 Progress = Callable[[int], object]  # told how many more frames are done; may raise to cancel
-GPU_PIXELS = 8_000_000  # drawn at once; this bounds the working memory
+GPU_PIXELS = 15_000_000  # drawn at once; this bounds the working memory
 CPU_PIXELS = 250_000  # few enough to stay in the processor's cache
-WORKING_BYTES = 3 * 1024**3
+WORKING_BYTES = 4 * 1024**3
 PIXEL_BYTES = 8  # of a layer
 
 
@@ -29,15 +31,17 @@ PIXEL_BYTES = 8  # of a layer
 class Warp:
     """Colour and depth for the photo, the prior and the auxiliary points, kept apart.
 
-    `compose` turns them into pixels. With no `encoding`, each backbone uses its own.
+    `compose` turns them into pixels. With no `encoding`, each backbone uses its own. Two of the
+    object's surfaces count as one within `tolerance`.
     """
 
     cache: Cache
     path: CameraPath
+    tolerance: float
+    encoding: Encoding | None
     photo: Layer
     prior: Layer | None = None
     aux: Layer | None = None
-    encoding: Encoding | None = None
 
     def __len__(self) -> int:
         return len(self.path)
@@ -46,12 +50,6 @@ class Warp:
     def device(self) -> torch.device:
         return self.photo.depth.device
 
-    @cached_property
-    def tolerance(self) -> float:
-        """How close two of the object's surfaces must be to count as one."""
-        mesh = self.cache.mesh
-        return 0.06 * bounding_sphere(self.cache)[1] if mesh is None else mesh.tolerance
-
 
 def render_warp(
     cache: Cache,
@@ -59,34 +57,40 @@ def render_warp(
     *,
     device: torch.device | None = None,
     rasteriser: RasteriserName = "built-in",
-    on_frames: Progress | None = None,
+    on_part: Callable[[slice, Warp], object] | None = None,
 ) -> Warp:
-    """Draw `cache` along `path` on `device`, and keep the layers on the cache's own device."""
+    """Draw `cache` along `path` on `device`, and keep the layers on the cache's own device.
+
+    `on_part` is shown each run of frames as a warp of its own, while that is still on `device`.
+    """
     home = cache.photo.depth.device
     check_memory(len(path), path.size, layer_bytes(cache), home)
     device = drawing_device(device or home)
-    there = cache if device == home else cache.to(device)
+    there = cache.to(device)
 
     scale = float(path.intrinsics[0, 0, 0]) / float(cache.photo.intrinsics[0, 0])
     views = [Surfels(view, scale, cache.mesh is not None) for view in there.views]
-    photo = _Canvas(views, path, home, 3, marks=True)
-    prior = aux = None
+    canvases = {"photo": _Canvas(views, path, home, 3, marks=True)}
     if there.mesh is not None:
         painter = Triangles(there.mesh, rasteriser)
-        prior = _Canvas([painter], path, home, 3, bounds=there.mesh.vertices)
+        canvases["prior"] = _Canvas([painter], path, home, 3, bounds=there.mesh.vertices)
     if there.aux:
-        aux = _Canvas([Surfels(view, 1.0) for view in there.aux], path, home, 1)
+        canvases["aux"] = _Canvas([Surfels(view, 1.0) for view in there.aux], path, home, 1)
 
-    load = max(path.size.pixels, *(canvas.primitives for canvas in (photo, prior, aux) if canvas))
-    for frames in batches(len(path), load, device):
-        for canvas in (photo, prior, aux):
-            if canvas:
-                canvas.paint(frames)
-        if on_frames:
-            on_frames(frames.stop - frames.start)
-    return Warp(
-        cache, path, photo.layer, prior.layer if prior else None, aux.layer if aux else None
-    )
+    tolerance = _tolerance(there)
+    load = max(path.size.pixels, *(canvas.primitives for canvas in canvases.values()))
+    with Courier() as courier:
+        for frames in batches(len(path), load, device):
+            drawn = {name: canvas.paint(frames, courier) for name, canvas in canvases.items()}
+            if on_part:
+                on_part(frames, Warp(cache, path[frames], tolerance, None, **drawn))
+    return Warp(cache, path, tolerance, None, **{k: each.layer for k, each in canvases.items()})
+
+
+def _tolerance(cache: Cache) -> float:
+    if cache.mesh is not None:
+        return cache.mesh.tolerance
+    return ON_SURFACE * 2 * bounding_sphere(cache)[1] if cache.aux else 0.0
 
 
 def layer_bytes(cache: Cache) -> int:
@@ -129,20 +133,22 @@ class _Canvas:
             top,
         )
 
-    def paint(self, frames: slice) -> None:
+    def paint(self, frames: slice, courier: Courier) -> Layer:
+        """Draw these frames, send them to the layer, and return them."""
         layer, (width, height) = self.layer, self.size
         band = max(1, GPU_PIXELS // width)  # huge frames are drawn a band at a time
+        bands = []
         for top in range(0, height, band):
             shift = crop_intrinsics(torch.eye(3).double(), layer.left, layer.top + top)
-            size = Size(width, min(band, height - top))
-            drawn, *others = (p.draw(shift @ self.projections[frames], size) for p in self.painters)
-            for other in others:
-                drawn = _nearer(drawn, other)
-            place = frames, slice(top, top + band)
-            deliver(layer.colour[place], drawn.colour)
-            deliver(layer.depth[place], drawn.depth)
-            if layer.object is not None and drawn.object is not None:
-                deliver(layer.object[place], drawn.object)
+            view = shift @ self.projections[frames], Size(width, min(band, height - top))
+            bands.append(reduce(_nearer, (painter.draw(*view) for painter in self.painters)))
+        parts = {}
+        for name in ("colour", "depth", "object"):
+            if (target := getattr(layer, name)) is not None:
+                pieces = [getattr(each, name) for each in bands]
+                parts[name] = torch.cat(pieces, 1) if len(pieces) > 1 else pieces[0]
+                courier.send(target[frames], parts[name])
+        return replace(layer, **parts)
 
 
 def _nearer(first: Layer, second: Layer) -> Layer:

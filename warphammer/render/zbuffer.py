@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ..geometry.cameras import Size
+from ..tensors import take
 
-RUN = 8_000_000  # fragments held at once
+RUN = 12_000_000  # fragments held at once
 
 
 class ZBuffer:
@@ -27,9 +28,9 @@ class ZBuffer:
     def ids(self) -> Tensor:
         return self.keys & 0xFFFFFFFF
 
-    def boxes(self, corners: Tensor) -> tuple[Tensor, Tensor]:
-        """The first and last pixel (2, ...) in the box about `corners` (2, K, ...), on screen."""
-        first, last = corners.amin(1).ceil_().clamp_min_(0), corners.amax(1).floor_()
+    def boxes(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        """Turn box corners (2, ...), in place, into the first and last pixel inside and on screen."""
+        first, last = low.ceil_().clamp_min_(0), high.floor_()
         last[0].clamp_max_(self.size.width - 1)
         last[1].clamp_max_(self.size.height - 1)
         return first, last
@@ -62,35 +63,28 @@ class ZBuffer:
         by the least and greatest value that it may take.
         """
         # Solve each edge for x: on a row it bounds the span from the left (a > 0) or the right.
-        across = -1 / edges[0].abs().clamp_min(1e-20)
-        slope, offset = edges[1] * across, edges[2] * across
+        bounds = edges[1:] / edges[0].abs().clamp_min_(1e-20).neg_()
         from_left = edges[0].sign().clamp_min_(0)
-        table = torch.cat([slope, offset, from_left, plane, extent[:1]])
-        count = edges.shape[1]
         for owner, row in _runs(extent[1].long() + 1):
-            slope, offset, from_left, plane, right = take(table, owner).split([count] * 3 + [5, 1])
+            (slope, offset), left = take(bounds, owner), take(from_left, owner)
+            a, b, c, least, greatest = take(plane, owner)
             y = row.float()
-            bound = torch.addcmul(offset, slope, y).clamp_(-1e6, 1e6)
-            first = (bound * from_left).amax(0).ceil_().clamp_min_(0)
-            last = (from_left * 2e6 - bound).amin(0).floor_().minimum(right[0])
-            start = origin[owner] + row * self.size.width + first.long()
-            nearness = (plane[0] * first + plane[1] * y + plane[2]).clamp_(plane[3], plane[4])
-            row_ids = ids[owner]
+            bound = offset.addcmul_(slope, y).clamp_(-1e6, 1e6)
+            first = (bound * left).amax(0).ceil_().clamp_min_(0)
+            last = (
+                bound.sub_(left, alpha=2e6).amax(0).neg_().floor_().minimum(take(extent[0], owner))
+            )
+            start = take(origin, owner).add_(row, alpha=self.size.width).add_(first.long())
+            nearness = c.addcmul_(a, first).addcmul_(b, y).clamp_(least, greatest)
+            row_ids = take(ids, owner)
             for span, x in _runs((last - first + 1).nan_to_num_().clamp_min_(0).long()):
-                here = torch.addcmul(take(nearness, span), take(plane[0], span), x.float())
+                here = torch.addcmul(take(nearness, span), take(a, span), x.float())
                 keys = pack(here, take(row_ids, span))
                 self.keys.view(-1).scatter_reduce_(0, take(start, span) + x, keys, "amax")
 
 
 def pack(nearness: Tensor, ids: Tensor) -> Tensor:
     return ids.add(nearness.view(torch.int32), alpha=1 << 32)
-
-
-def take(table: Tensor, index: Tensor) -> Tensor:
-    """table[..., index], in the spelling that is fastest on the CPU."""
-    if table.ndim == 1:
-        return table.index_select(0, index)
-    return table.gather(-1, index.expand(*table.shape[:-1], -1))
 
 
 def _runs(lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -102,8 +96,12 @@ def _runs(lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         yield from _runs(lengths[:half])
         yield from ((run + half, step) for run, step in _runs(lengths[half:]))
     elif total:
-        run = torch.repeat_interleave(lengths, output_size=total)
-        yield run, torch.arange(total, device=run.device) - take(ends - lengths, run)
+        entries = torch.arange(total, device=ends.device)
+        if ends.is_cuda:  # its repeat_interleave spends a whole warp on each short run
+            run = torch.searchsorted(ends, entries, right=True)
+        else:
+            run = torch.repeat_interleave(lengths, output_size=total)
+        yield run, entries.sub_(take(ends - lengths, run))
 
 
 def whole_pixel_centres(projections: Tensor) -> Tensor:
