@@ -82,7 +82,11 @@ def resample_inverse(inverse: Tensor, size: Size) -> Tensor:
     shape = (size.height, size.width)
     nearest = F.interpolate(inverse[None, None], shape, mode="nearest-exact")[0, 0]
     smooth = F.interpolate(inverse[None, None], shape, mode="bilinear")[0, 0]
-    return smooth.where((smooth - nearest).abs() < 0.01 * nearest, nearest)
+    padded = F.pad(inverse[None], (1, 1, 1, 1), mode="replicate")[0]
+    bend = padded[1:-1].diff(2, 1).abs_().add_(padded[:, 1:-1].diff(2, 0).abs_())
+    bend = F.interpolate(bend[None, None], shape, mode="nearest-exact")[0, 0]
+    change = (smooth - nearest).abs()
+    return smooth.where((bend.minimum(change) < 0.01 * nearest) & (change < 0.2 * nearest), nearest)
 
 
 def remove_flying(inverse: np.ndarray, focal: float) -> np.ndarray:
@@ -93,8 +97,8 @@ def remove_flying(inverse: np.ndarray, focal: float) -> np.ndarray:
     peak. No pixel is dropped, so the photo's own view has no outlines.
     """
     slope = np.hypot(_sustained_slope(inverse, 0), _sustained_slope(inverse, 1))
-    reach = max(2, round(max(inverse.shape) / 100))
-    peak = slope > 2 * ndimage.grey_opening(slope, size=2 * reach + 1)
+    reach = max(3, round(max(inverse.shape) / 100))
+    peak = slope > 2 * ndimage.grey_opening(slope, size=4 * reach + 1)
     steepness = slope * focal / inverse * peak
     flying = steepness > FLYING_SLOPE
     # In a rendered or scanned map most edges are clean steps, and a broad steep patch is real.

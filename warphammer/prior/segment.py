@@ -65,8 +65,8 @@ def segment(
         found = sam.propose(
             features, *((clicks[None], labels) if len(clicks) else (None, None)), boxes
         )
-        # One click is ambiguous between a part and the whole; the whole is wanted.
-        logits = found.logits[(_merit(found) if boxes is None else found.quality).argmax()]
+        # A prompt is ambiguous between a part and the whole; the whole is wanted.
+        logits = found.logits[(_merit(found) if boxes is None else _wholeness(found)).argmax()]
     return F.interpolate(_tidy(logits)[None, None], size[::-1], mode="bilinear")[0, 0] > 0
 
 
@@ -129,7 +129,12 @@ def _merit(found: Proposals) -> Tensor:
     # Portraits are cut at the bottom. Sky, walls and floors also run out at the top or the sides.
     edges = (top + left + right + 0.25 * bottom) / area.sqrt().clamp_min(1e-6)
     free = torch.exp(-2.5 * edges - 20 * left * right)
-    return found.quality.clamp_min(0) * _stability(found.logits) * area.sqrt() * free
+    return _wholeness(found) * free
+
+
+def _wholeness(found: Proposals) -> Tensor:
+    area = (found.logits > 0).float().mean((1, 2))
+    return found.quality.clamp_min(0) * _stability(found.logits) * area.sqrt()
 
 
 def _stability(logits: Tensor) -> Tensor:

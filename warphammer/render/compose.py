@@ -123,7 +123,7 @@ def _compose_into(
     if not second and encoding.layout == "split":
         colour, trust = picture.new_tensor(holes), weight.new_zeros(())
     else:
-        footprint = _footprint(warp, frames, added)
+        footprint = added.depth > 0
         if second and encoding.layout == "paper":
             footprint &= False if added.object is None else added.object
         colour, trust = _encode(warp, frames, added, footprint, encoding)
@@ -149,12 +149,6 @@ def _added(warp: Warp, frames: slice, with_aux: bool) -> Layer | None:
         _paste(depth[prior.window], prior.depth, wins)
         marks[prior.window] &= ~wins
     return Layer(colour, depth, marks)
-
-
-def _footprint(warp: Warp, frames: slice, added: Layer) -> Tensor:
-    """Where the added geometry is not hidden by something clearly in front of it."""
-    photo = warp.photo.depth[frames][added.window]
-    return (added.depth > 0) & ((photo == 0) | (photo > added.depth - warp.tolerance))
 
 
 def _on_top(warp: Warp, frames: slice, added: Layer) -> Tensor:

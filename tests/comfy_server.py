@@ -1,0 +1,121 @@
+"""A real ComfyUI on loopback, with this pack installed in a scratch base directory."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+PACK = Path(__file__).resolve().parents[1]
+NAME = "ComfyUI-WarpHammer"
+
+
+def find_host():
+    places = [
+        os.environ.get("COMFYUI_PATH"),
+        PACK.parent.parent,
+        Path.home() / ".cache" / "comfyui",
+    ]
+    return next((Path(p) for p in places if p and Path(p, "comfy", "cli_args.py").exists()), None)
+
+
+class PromptError(Exception):
+    pass
+
+
+class Server:
+    def __init__(self, base, port):
+        self.base, self.url = base, f"http://127.0.0.1:{port}"
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(self, route, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(
+            self.url + route, data, {"Content-Type": "application/json"}
+        )
+        try:
+            with self.opener.open(request, timeout=60) as response:
+                return json.loads(response.read() or "null")
+        except urllib.error.HTTPError as error:
+            raise PromptError(error.read().decode()) from None
+
+    def queue(self, graph):
+        return self.call("/prompt", {"prompt": graph})["prompt_id"]
+
+    def wait(self, prompt_id):
+        deadline = time.monotonic() + 600
+        while not (history := self.call(f"/history/{prompt_id}")):
+            assert time.monotonic() < deadline, "the prompt never finished"
+            time.sleep(0.05)
+        return history[prompt_id]
+
+    def run(self, graph):
+        """The prompt's history entry. A failed node raises its message."""
+        entry = self.wait(self.queue(graph))
+        for kind, message in entry["status"]["messages"]:
+            if kind == "execution_error":
+                raise PromptError(f"{message['exception_type']}: {message['exception_message']}")
+        return entry
+
+    def log(self):
+        return (self.base / "log.txt").read_text(encoding="utf-8")
+
+
+@contextmanager
+def serve(host, base):
+    for folder in ("custom_nodes", "input", "models", "user"):
+        (base / folder).mkdir(parents=True, exist_ok=True)
+    for name, target in ((NAME, PACK), ("probe", PACK / "tests" / "host" / "probe")):
+        (base / "custom_nodes" / name).symlink_to(target, target_is_directory=True)
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    command = [sys.executable, "main.py", "--listen", "127.0.0.1", "--port", str(port)]
+    command += ["--base-directory", str(base), "--database-url", "sqlite:///:memory:"]
+    command += ["--disable-api-nodes", *([] if torch.cuda.is_available() else ["--cpu"])]
+    command += os.environ.get("COMFYUI_ARGS", "").split()
+    server = Server(base, port)
+    with (base / "log.txt").open("wb") as log:
+        process = subprocess.Popen(command, cwd=host, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        deadline = time.monotonic() + 180
+        while True:
+            assert process.poll() is None and time.monotonic() < deadline, server.log()
+            try:
+                server.call("/system_stats")
+                break
+            except OSError:
+                time.sleep(0.3)
+        yield server
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def front_end(server, chromium):
+    """The server's page in headless Chromium, ready to script."""
+    from playwright.sync_api import sync_playwright
+
+    server.call("/api/settings", {"Comfy.TutorialCompleted": True})
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        page = browser.new_page(viewport={"width": 1700, "height": 950})
+        page.route(
+            lambda url: url.startswith("http") and not url.startswith(server.url),
+            lambda route: route.abort(),
+        )
+        page.goto(server.url)
+        page.wait_for_function(
+            "() => Boolean(window.app?.graph && window.LiteGraph?.registered_node_types.WarpHammerFuse)",
+            timeout=120_000,
+        )
+        yield page
+        browser.close()

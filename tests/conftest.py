@@ -1,0 +1,20 @@
+import pytest
+import torch
+from comfy_server import find_host
+from scenes import Scene
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return Scene()
+
+
+@pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])])
+def device(request):
+    return torch.device(request.param)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if find_host() is None:
+        message = "NO COMFYUI FOUND: THE HOST TESTS WERE SKIPPED. Set COMFYUI_PATH to run them."
+        terminalreporter.write_sep("!", message, red=True, bold=True)
