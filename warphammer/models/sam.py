@@ -28,6 +28,10 @@ class Proposals:
     logits: Tensor
     quality: Tensor
 
+    @classmethod
+    def join(cls, parts: list["Proposals"]) -> "Proposals":
+        return cls(torch.cat([p.logits for p in parts]), torch.cat([p.quality for p in parts]))
+
 
 class Sam(nn.Module):
     """Loads a hub model or a folder. Prompts are in fractions of the picture's width and height."""

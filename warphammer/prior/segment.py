@@ -11,7 +11,6 @@ from torch import Tensor
 from ..errors import InputError
 from ..geometry.cameras import Size
 from ..models.sam import Proposals, Sam
-from ..tensors import resize
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -29,7 +28,7 @@ LOOSE_BOXES = torch.tensor(
         [0.45, 0.15, 0.95, 0.92],
     ]
 )
-STEPS = len(GRID) + len(LOOSE_BOXES)
+STEPS = len(GRID) + len(LOOSE_BOXES) + 10
 
 
 def segment(
@@ -58,66 +57,78 @@ def segment(
 
     features = sam.encode(image)
     if not points and boxes is None:
-        logits = _dominant(sam, image, features, on_step)
+        logits = _dominant(sam, features, on_step)
         boxes = _boxes(logits[None] > 0) if background and logits.max() > 0 else None
     if points or boxes is not None:
         labels = (torch.arange(len(clicks)) < len(points))[None]
-        found = sam.propose(
-            features, *((clicks[None], labels) if len(clicks) else (None, None)), boxes
-        )
+        where, sides = (clicks[None], labels) if len(clicks) else (None, None)
+        found = sam.propose(features, where, sides, boxes)
         # A prompt is ambiguous between a part and the whole; the whole is wanted.
         logits = found.logits[(_merit(found) if boxes is None else _wholeness(found)).argmax()]
     return F.interpolate(_tidy(logits)[None, None], size[::-1], mode="bilinear")[0, 0] > 0
 
 
-def _dominant(
-    sam: Sam, image: Tensor, features: list[Tensor], on_step: Callable[[int], None] | None
-) -> Tensor:
+def _dominant(sam: Sam, features: list[Tensor], on_step: Callable[[int], None] | None) -> Tensor:
     """Logits of the best of many proposals, grown to take in whatever it forms a whole with."""
     batch = 1 if features[0].device.type == "cpu" else 8
-    prompts = [(at[:, None], torch.ones(len(at), 1), None) for at in GRID.split(batch)]
-    found = []
-    for at, labels, boxes in [
-        *prompts,
-        *((None, None, boxes) for boxes in LOOSE_BOXES.split(batch)),
-    ]:
-        found.append(sam.propose(features, at, labels, boxes))
-        if on_step:
-            on_step(len(found[-1].quality) // 3)
-    pool = Proposals(torch.cat([f.logits for f in found]), torch.cat([f.quality for f in found]))
-    merit = (
-        _merit(pool)
-        * _centrality(pool.logits > 0)
-        * (_on_edges(pool.logits > 0, image) / 0.75).clamp_max(1) ** 4
-    )
-    if merit.max() < 0.01:
-        return torch.full_like(pool.logits[0], -1)
-    logits = pool.logits[merit.argmax()]
 
-    # SAM prefers parts. Offer it boxes that reach past the mask, and over what touches the mask.
+    def ask(prompts: Tensor) -> Proposals:
+        """Proposals for points (n, 2) or boxes (n, 4)."""
+        found = []
+        for some in prompts.split(batch):
+            if prompts.shape[1] == 2:
+                found.append(sam.propose(features, some[:, None], torch.ones(len(some), 1)))
+            else:
+                found.append(sam.propose(features, boxes=some))
+            if on_step:
+                on_step(len(some))
+        return Proposals.join(found)
+
+    pool = Proposals.join([ask(GRID), ask(LOOSE_BOXES)])
+    masks, merit = pool.logits > 0, _merit(pool)
+    rank = merit * _centrality(masks)
+    # A box on grass or sky returns its own contents, right out to its sides.
+    boxed = slice(3 * len(GRID), None)
+    rank[boxed] *= ((0.55 - _lining(masks[boxed], LOOSE_BOXES.repeat_interleave(3, 0))) * 5).clamp(
+        0, 1
+    )
+    best = rank.argmax()
+    if rank[best] < 0.01:
+        return torch.full_like(pool.logits[0], -1)
+    return _grown(ask, pool.logits[best], merit[best], masks[rank.topk(40).indices])
+
+
+def _grown(
+    ask: Callable[[Tensor], Proposals], logits: Tensor, merit: Tensor, others: Tensor
+) -> Tensor:
+    """SAM prefers parts. Offer it boxes that reach past the mask, and over what touches it."""
     for _ in range(2):
         mask = _tidy(logits) > 0
-        boxes = _wider_boxes(mask, pool.logits[merit.argsort(descending=True)[:40]] > 0)
-        found = [sam.propose(features, boxes=some) for some in boxes.split(batch)]
-        wider = Proposals(
-            torch.cat([f.logits for f in found]), torch.cat([f.quality for f in found])
+        found = ask(_wider_boxes(mask, others))
+        found = Proposals(
+            torch.stack([_attached(each, mask) for each in found.logits]), found.quality
         )
-        wider = Proposals(
-            torch.stack([_attached(each, mask) for each in wider.logits]), wider.quality
-        )
-        masks = wider.logits > 0
+        masks = found.logits > 0
+        growth = masks.sum((1, 2)) / mask.sum()
         keeps = (masks & mask).sum((1, 2)) > 0.85 * mask.sum()
-        grows = masks.sum((1, 2)) > 1.05 * mask.sum()
-        worth = _merit(wider) * keeps * grows * (_stability(wider.logits) > 0.7)
+        worth = _merit(found) * keeps * (growth > 1.05) * (_stability(found.logits) > 0.7)
         # What adds little to the mask's box lies in it or on it, like a cup on its saucer.
-        spans = (
-            _boxes(torch.cat([mask[None], masks | mask])).view(-1, 2, 2).diff(dim=1).prod(2)[:, 0]
-        )
-        worth *= 1 + 0.5 * ((spans[1:] < 1.35 * spans[0]) & (masks.sum((1, 2)) > 1.4 * mask.sum()))
-        if worth.max() < 0.8 * _merit(pool)[merit.argmax()]:
+        boxes = _boxes(torch.cat([mask[None], masks | mask]))
+        spans = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+        worth *= 1 + 0.5 * ((spans[1:] < 1.35 * spans[0]) & (growth > 1.4))
+        if worth.max() < 0.8 * merit:
             break
-        logits = wider.logits[worth.argmax()]
+        logits = found.logits[worth.argmax()]
     return logits
+
+
+def _lining(masks: Tensor, boxes: Tensor) -> Tensor:
+    """The share of a strip just inside each box that its mask covers."""
+    along = torch.linspace(0, 1, masks.shape[1])
+    middle, half = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
+    x, y = ((along - middle[..., None]).abs() / half[..., None]).unbind(1)
+    strip = (x[:, None].maximum(y[:, :, None]) - 0.85).abs() < 0.07
+    return (masks & strip).sum((1, 2)) / strip.sum((1, 2))
 
 
 def _merit(found: Proposals) -> Tensor:
@@ -128,7 +139,7 @@ def _merit(found: Proposals) -> Tensor:
     left, right = masks[:, :, :4].amax(2).mean(1), masks[:, :, -4:].amax(2).mean(1)
     # Portraits are cut at the bottom. Sky, walls and floors also run out at the top or the sides.
     edges = (top + left + right + 0.25 * bottom) / area.sqrt().clamp_min(1e-6)
-    free = torch.exp(-2.5 * edges - 20 * left * right)
+    free = torch.exp(-2.5 * (edges - 0.2).clamp_min(0) - 20 * left * right)
     return _wholeness(found) * free
 
 
@@ -147,14 +158,6 @@ def _centrality(masks: Tensor) -> Tensor:
     return (masks * weight).sum((1, 2)) / masks.sum((1, 2)).clamp_min(1)
 
 
-def _on_edges(masks: Tensor, image: Tensor) -> Tensor:
-    """The share of each outline that the photo shows too; a box's cut through the sky has none."""
-    pixels = resize(image.cpu(), Size.of(masks[0])).permute(2, 0, 1).float()
-    edges = (F.max_pool2d(pixels, 5, 1, 2) + F.max_pool2d(-pixels, 5, 1, 2)).amax(0) > 16
-    outline = (masks[:, 1:, 1:] ^ masks[:, :-1, 1:]) | (masks[:, 1:, 1:] ^ masks[:, 1:, :-1])
-    return (outline & edges[1:, 1:]).sum((1, 2)) / outline.sum((1, 2)).clamp_min(1)
-
-
 def _attached(logits: Tensor, mask: Tensor) -> Tensor:
     """`logits` without the pieces that stand apart from `mask`."""
     near = ndimage.binary_dilation(logits.numpy() > 0, iterations=2)
@@ -171,8 +174,12 @@ def _wider_boxes(mask: Tensor, others: Tensor) -> Tensor:
     for joined in _boxes(others[near] | mask):
         if len(boxes) < 4 and (boxes - joined).abs().amax(1).min() > 0.04:
             boxes = torch.cat([boxes, joined[None]])
-    sides = (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2) * torch.tensor([-1, -1, 1, 1])
-    return torch.cat([boxes + 0.04 * sides, boxes[:1] + 0.3 * sides[:1]]).clamp(0, 1)
+    return torch.cat([_loosened(boxes, 0.04), _loosened(boxes[:1], 0.3)])
+
+
+def _loosened(boxes: Tensor, share: float) -> Tensor:
+    margin = (boxes[:, 2:] - boxes[:, :2]) * share
+    return (boxes + torch.cat([-margin, margin], 1)).clamp(0, 1)
 
 
 def _boxes(masks: Tensor) -> Tensor:
