@@ -30,7 +30,7 @@ def guess_back(front: Front, thickness: float) -> np.ndarray:
     # Poisson's equation gives a disc nearly a hemisphere, and a stripe nearly a half cylinder.
     bulge = np.sqrt(3 * fields[..., 1]) * front.cell
     in_front = ndimage.gaussian_filter((middle - depth).clip(0) * cells, 2)
-    through = np.maximum(middle - depth + bulge + 0.3 * in_front, 0.1 * bulge)
+    through = np.maximum(middle - depth + bulge + 0.5 * in_front, 0.1 * bulge)
 
     mirrored = np.zeros_like(depth)
     for exits in mirrored_depths(front):
