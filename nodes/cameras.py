@@ -71,8 +71,8 @@ class CameraPath(io.ComfyNode):
             node_id="WarpHammerCameraPath",
             display_name="Camera Path",
             category=CATEGORY,
-            description="A camera move that starts at the photo, fitted to the scene and level with "
-            "its ground.",
+            description="A camera move that starts at the photo, fitted to the scene and level "
+            "with its ground.",
             search_aliases=["orbit", "dolly", "camera move", "trajectory"],
             inputs=[
                 CacheSocket.Input(
@@ -81,7 +81,7 @@ class CameraPath(io.ComfyNode):
                 io.Combo.Input(
                     "video_model",
                     options=list(FORMATS),
-                    tooltip="Sets the size, frame count and frame rate. A draft has the photo's shape.",
+                    tooltip="Sets the size, length and frame rate. A draft has the photo's shape.",
                 ),
                 io.Int.Input(
                     "frames",

@@ -54,7 +54,7 @@ class DepthLift(io.ComfyNode):
                 io.MultiType.Input(
                     "depth",
                     [*sources, io.Image, io.Mask],
-                    tooltip="A depth model, MoGe or Depth Anything 3 geometry, or a grey depth map.",
+                    tooltip="A depth model, MoGe or Depth Anything 3 geometry, or a depth map.",
                 ),
                 io.Float.Input(
                     "fov",

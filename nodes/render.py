@@ -83,7 +83,7 @@ class NeutralizeAux(io.ComfyNode):
                 io.Combo.Input(
                     "apply_to",
                     options=["both", "prior", "aux"],
-                    tooltip="The mesh, the auxiliary points, or both. The other keeps its encoding.",
+                    tooltip="The mesh, the auxiliary points, or both. The other stays as it is.",
                 ),
                 io.Combo.Input(
                     "encoding",
@@ -104,13 +104,13 @@ class NeutralizeAux(io.ComfyNode):
                     min=0,
                     max=1,
                     step=0.05,
-                    tooltip="The mask of a black surface. 0 is the paper's; try 0.25 for dark objects.",
+                    tooltip="The mask of a black surface. 0 is the paper's; 0.25 suits dark ones.",
                 ),
                 io.Combo.Input(
                     "depth_range",
                     options=list(get_args(DepthRange)),
-                    tooltip="frame: stretched anew in every frame, as in the paper. clip: one range "
-                    "about the object's centre, which does not flicker.",
+                    tooltip="frame: stretched anew in every frame, as in the paper. clip: one "
+                    "range about the object's centre, which does not flicker.",
                 ),
                 io.Combo.Input(
                     "buffer",

@@ -71,7 +71,7 @@ def mesh_from(value: Any) -> Mesh:
 
 
 def mesh_to(mesh: Mesh) -> Any:
-    """A vertex-coloured mesh as core's MESH. It is unlit, since a photo's colours hold its light."""
+    """A vertex-coloured mesh as core's MESH. It is unlit: a photo's colours hold its light."""
     return Types.MESH(
         vertices=(mesh.vertices * TO_OTHER_AXES)[None],
         faces=mesh.faces[None],

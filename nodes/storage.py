@@ -15,8 +15,8 @@ class SaveCache(io.ComfyNode):
             node_id="WarpHammerSaveCache",
             display_name="Save Cache",
             category=CATEGORY,
-            description="Saves the photo with its depth, mask and mesh to output/warphammer, so new "
-            "shots need no model.",
+            description="Saves the photo with its depth, mask and mesh to output/warphammer, so "
+            "new shots need no model.",
             inputs=[
                 CacheSocket.Input("cache", tooltip="From Fuse or Depth Lift."),
                 io.String.Input(
@@ -46,7 +46,7 @@ class LoadCache(io.ComfyNode):
                 io.Combo.Input(
                     "file",
                     options=list(folders.caches()),
-                    tooltip="From output/warphammer, input/warphammer or input. Press R to refresh.",
+                    tooltip="From output/warphammer, input/warphammer or input. R refreshes.",
                 )
             ],
             outputs=[CacheSocket.Output(display_name="cache")],

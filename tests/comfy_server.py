@@ -9,21 +9,11 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
+from host_path import PACK
 
-PACK = Path(__file__).resolve().parents[1]
 NAME = "ComfyUI-WarpHammer"
-
-
-def find_host():
-    places = [
-        os.environ.get("COMFYUI_PATH"),
-        PACK.parent.parent,
-        Path.home() / ".cache" / "comfyui",
-    ]
-    return next((Path(p) for p in places if p and Path(p, "comfy", "cli_args.py").exists()), None)
 
 
 class PromptError(Exception):
@@ -114,7 +104,8 @@ def front_end(server, chromium):
         )
         page.goto(server.url)
         page.wait_for_function(
-            "() => Boolean(window.app?.graph && window.LiteGraph?.registered_node_types.WarpHammerFuse)",
+            "() => Boolean(window.app?.graph"
+            " && window.LiteGraph?.registered_node_types.WarpHammerFuse)",
             timeout=120_000,
         )
         yield page

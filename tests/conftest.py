@@ -1,6 +1,6 @@
 import pytest
 import torch
-from comfy_server import find_host
+from host_path import find_host
 from scenes import Scene
 
 

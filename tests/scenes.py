@@ -112,7 +112,8 @@ def iou(a, b):
 
 
 def psnr(a, b):
-    return 10 * np.log10(255**2 / ((np.asarray(a, float) - np.asarray(b, float)) ** 2).mean())
+    error = ((np.asarray(a, float) - np.asarray(b, float)) ** 2).mean()
+    return 10 * np.log10(255**2 / max(error, 1e-12))
 
 
 def degrees_between(a, b):

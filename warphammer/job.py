@@ -165,8 +165,9 @@ def _add_object(cache: Cache, given: Given, options: Namespace, device: torch.de
     guessed = given.depth and not options.depth_kind and options.depth.suffix.lower() != ".npy"
     if guessed and looks_inverted(cache.photo, mask):
         raise InputError(
-            f"Read as usual, '{options.depth.name}' puts the object behind its background. Say what "
-            "it holds with --depth-kind: metric if near is dark; inverse or relative if it is white."
+            f"Read as usual, '{options.depth.name}' puts the object behind its background. "
+            "Say what it holds with --depth-kind: metric if near is dark; inverse or relative if "
+            "it is white."
         )
     return fuse(cache, mask, None if plain else inflate(cache, mask))
 

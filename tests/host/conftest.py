@@ -2,7 +2,8 @@ import uuid
 
 import pytest
 import torch
-from comfy_server import find_host, serve
+from comfy_server import serve
+from host_path import find_host
 
 
 @pytest.fixture(scope="session")

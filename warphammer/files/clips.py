@@ -56,8 +56,8 @@ def save_video(runs: Iterable[Tensor], path: Path, size: Size, fps: float) -> No
         stream = video.add_stream("h264", rate, options={"crf": "18", "preset": "veryfast"})
         # Every player shows 4:2:0, but that needs even sides.
         layout = "yuv444p" if size.width % 2 or size.height % 2 else "yuv420p"
-        stream.width, stream.height, stream.pix_fmt = *size, layout
         codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = *size, layout
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.IEC61966_2_1
         for run in runs:

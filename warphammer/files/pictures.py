@@ -22,7 +22,7 @@ FILM_DIAGONAL = math.hypot(36, 24)  # mm
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """An upright sRGB `image` (H, W, 3) uint8, and the horizontal `fov` that its EXIF data gives."""
+    """An upright sRGB `image` (H, W, 3) uint8, and the horizontal `fov` from its EXIF data."""
 
     image: Tensor
     fov: float | None = None
@@ -48,7 +48,7 @@ def read_photo(path: Path) -> Photo:
 
 
 def read_mask(path: Path) -> Tensor:
-    """(H, W) bool: what is opaque in a cut-out; otherwise what is bright, even if that is only 1."""
+    """(H, W) bool: what is opaque in a cut-out; else what is bright, even if that is only 1."""
     with reading(path, "mask"):
         if path.suffix.lower() == ".npy":
             values = _read_array(path)

@@ -133,7 +133,7 @@ class CameraPath:
         return replace(self, poses=self.poses[frames], intrinsics=self.intrinsics[frames])
 
     def framed(self, size: Size) -> "CameraPath":
-        """The same cameras at another size: scaled to cover it, cropped centrally, not stretched."""
+        """The same cameras at another size: scaled to cover it and cropped, not stretched."""
         scale = self.size.cover(size)
         intrinsics = self.intrinsics * self.intrinsics.new_tensor([[scale], [scale], [1]])
         left, top = ((old * scale - new) / 2 for old, new in zip(self.size, size, strict=True))

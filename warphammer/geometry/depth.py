@@ -32,7 +32,7 @@ def to_distance(values: Tensor, kind: DepthKind, depth_range: float = DEFAULT_RA
     """Turn a depth picture (H, W) into z-depth.
 
     `metric` values are distances already. In the others near is white, and the values are linear
-    in 1 / distance (`inverse`) or in distance (`relative`); they are spread from 1 to `depth_range`.
+    in 1 / distance (`inverse`) or in distance (`relative`); they spread from 1 to `depth_range`.
     """
     values = values.float()
     if kind == "metric":

@@ -47,6 +47,6 @@ def loading(source: str | Path) -> Iterator[None]:
         yield
     except (OSError, SafetensorError) as error:
         raise InputError(
-            f"Cannot load the model '{source}'. Its first use needs a connection to huggingface.co; "
-            f"or download its folder by hand and choose that. ({error})"
+            f"Cannot load the model '{source}'. Its first use needs a connection to "
+            f"huggingface.co; or download its folder by hand and choose that. ({error})"
         ) from error

@@ -19,13 +19,13 @@ BLUR = 1 / 70  # of the picture: how far a depth model's edge may stray from the
 def check_mask(mask: Tensor) -> None:
     if not (mask > 0.5).any():
         raise InputError(
-            "The mask is empty. Click on the object in Object Segment, or give a mask that is white "
-            "on it. (Load Image's mask is empty unless the picture is transparent or painted on.)"
+            "The mask is empty. Click on the object in Object Segment, or give a mask that is "
+            "white on it. (Load Image's mask is empty unless it is painted or transparent.)"
         )
 
 
 def looks_inverted(view: View, mask: Tensor) -> bool:
-    """Whether the object lies behind nearly all that surrounds it, as if near and far were swapped."""
+    """Whether the object lies behind nearly all around it, as if near and far were swapped."""
     inside = fit_mask(mask, view.size, view.grid).numpy()
     ring = ndimage.binary_dilation(inside, iterations=max(3, max(view.grid) // 60)) & ~inside
     if not ring.any():

@@ -29,10 +29,8 @@ def paint(front: Front, back: np.ndarray, colour: np.ndarray) -> tuple[np.ndarra
     np.add.at(
         chart, where, np.column_stack([colour[cells], np.ones(len(weight))]) * weight[:, None]
     )
-    chart = sum(
-        share * ndimage.gaussian_filter(chart, (width, width / 3, 0))
-        for width, share in ((4, 1), (16, 1e-2), (96, 1e-5))
-    )
+    blurs = [ndimage.gaussian_filter(chart, (width, width / 3, 0)) for width in (4, 16, 96)]
+    chart = np.average(blurs, 0, (1, 1e-2, 1e-5))
     chart = chart[..., :3] / chart[..., 3:]
     places = np.moveaxis(far[..., ::2], -1, 0)
     around = np.dstack(

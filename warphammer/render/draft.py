@@ -89,10 +89,8 @@ def _band_colours(cache: Cache, up: Tensor) -> Tensor:
         0, band.flatten(), F.pad(colours, (0, 1), value=1) * weight[:, None]
     )
     # A narrow blur where the photo has something to say, and a wide one beyond.
-    blurred = sum(
-        ndimage.gaussian_filter1d(sums.double().numpy(), width, axis=0) * share
-        for width, share in ((1.5, 1), (5, 0.01), (25, 1e-4))
-    )
+    blurs = [ndimage.gaussian_filter1d(sums.double().numpy(), width, 0) for width in (1.5, 5, 25)]
+    blurred = np.average(blurs, 0, (1, 0.01, 1e-4))
     return torch.from_numpy(np.float32(blurred[:, :3] / blurred[:, 3:]))
 
 

@@ -88,7 +88,7 @@ class Surfels:
         zbuffer = ZBuffer(frames, size, forward.device)
         shift = forward[:, :, 3].T[..., None, None]
         points = add_product(_affine(forward, Size.of(self.lattice)), shift, self.lattice)
-        ahead = F.threshold_(points[2], 0, torch.nan)
+        ahead = F.threshold(points[2], 0, torch.nan, inplace=True)
         screen, nearness = points[:2].div_(ahead), self.lattice / ahead
 
         low, high = screen, screen

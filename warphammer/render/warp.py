@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -142,7 +143,7 @@ class _Canvas:
             shift = crop_intrinsics(torch.eye(3).double(), layer.left, layer.top + top)
             view = shift @ self.projections[frames], Size(width, min(band, height - top))
             bands.append(reduce(_nearer, (painter.draw(*view) for painter in self.painters)))
-        parts = {}
+        parts: dict[str, Any] = {}
         for name in ("colour", "depth", "object"):
             if (target := getattr(layer, name)) is not None:
                 pieces = [getattr(each, name) for each in bands]

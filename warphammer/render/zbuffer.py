@@ -29,7 +29,7 @@ class ZBuffer:
         return self.keys & 0xFFFFFFFF
 
     def boxes(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        """Turn box corners (2, ...), in place, into the first and last pixel inside and on screen."""
+        """Turn box corners (2, ...), in place, into the first and last screen pixel inside."""
         first, last = low.ceil_().clamp_min_(0), high.floor_()
         last[0].clamp_max_(self.size.width - 1)
         last[1].clamp_max_(self.size.height - 1)

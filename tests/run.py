@@ -1,0 +1,29 @@
+"""Sets up .venv and runs the tests in it; arguments go to pytest. Needs only Python."""
+
+import os
+import re
+import subprocess
+import sys
+import venv
+
+from host_path import PACK, find_host
+
+PYTHON = PACK / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(*arguments):
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", *arguments], cwd=PACK, check=True)
+
+
+if __name__ == "__main__":
+    if not PYTHON.exists():
+        venv.create(PACK / ".venv", with_pip=True)
+    install("--editable", ".[test]")
+    if host := find_host():
+        # The host runs without its own templates and its GLSL library. It imports torchaudio,
+        # whose pin would replace torch.
+        left_out = re.compile(r"#|$|torchaudio|comfyui-workflow-templates|comfy-angle")
+        lines = (host / "requirements.txt").read_text(encoding="utf-8").splitlines()
+        install(*(line for line in lines if not left_out.match(line)))
+        install("--no-deps", "torchaudio")
+    sys.exit(subprocess.run([PYTHON, "-m", "pytest", *sys.argv[1:]], cwd=PACK).returncode)
