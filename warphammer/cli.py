@@ -14,6 +14,18 @@ from .errors import InputError
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
+    try:
+        (_convert if options.command == "convert" else _clip)(parser, options)
+    except InputError as error:
+        print(f"warphammer: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+# These two import late, since --help should not wait for torch.
+def _clip(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if options.cameras and (options.orbit is not None or options.frames is not None):
         parser.error("--cameras is the whole path: leave out --orbit and --frames")
     if bool(options.mesh) != options.posed:
@@ -21,16 +33,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options.mesh and options.prior:
         parser.error("--mesh is the prior: leave out --prior")
 
-    from .job import run  # imports torch, which --help should not wait for
+    from .job import run
 
-    try:
-        run(options)
-    except InputError as error:
-        print(f"warphammer: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    run(options)
+
+
+def _convert(_: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from .conversion import Conversion
+
+    job = Conversion.of(options.model)
+    with tqdm(total=len(job), unit="tensor", disable=None, leave=False) as bar:
+        job.write(options.output, options.precision, on_tensor=bar.update)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,6 +77,13 @@ def _parser() -> argparse.ArgumentParser:
         add("--mesh", type=Path, metavar="FILE", help="the object's mesh, as the prior")
         add("--posed", action="store_true", help="the mesh is in the photo's OpenCV frame")
         add("--device", choices=("cpu", "cuda"), help="default: cuda where there is one")
+    summary = "a video model's download as one file that loads quickly"
+    add = commands.add_parser(
+        "convert", help=summary, description=f"Writes {summary}."
+    ).add_argument
+    add("model", type=Path, metavar="MODEL", help="its folder or file")
+    add("-o", "--output", type=Path, required=True, metavar="OUT.safetensors")
+    add("--precision", choices=("bf16", "fp8"), required=True)
     return parser
 
 

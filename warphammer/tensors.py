@@ -72,6 +72,17 @@ def resize(image: Tensor, size: tuple[int, int]) -> Tensor:
     return pixels[0].permute(1, 2, 0)
 
 
+def cover(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """Float images (T, H, W, C) cropped about their centre to the shape of `size`, at that size."""
+    (height, width), (new_width, new_height) = images.shape[1:3], size
+    if (width, height) == size:
+        return images
+    scale = max(new_width / width, new_height / height)
+    left, top = int((width - new_width / scale) / 2), int((height - new_height / scale) / 2)
+    cropped = images[:, top : height - top, left : width - left]
+    return torch.stack([resize(image, size) for image in cropped])
+
+
 def sample(texture: Tensor, where: Tensor) -> Tensor:
     """Look a (C, H, W) texture up at (B, h, w, 2) places, -1..1 from edge to edge: (B, C, h, w)."""
     textures = texture.expand(len(where), -1, -1, -1)

@@ -69,8 +69,8 @@ def render_warp(
     device = drawing_device(device or home)
     there = cache.to(device)
 
-    scale = float(path.intrinsics[0, 0, 0]) / float(cache.photo.intrinsics[0, 0])
-    views = [Surfels(view, scale, cache.mesh is not None) for view in there.views]
+    focal, meshed = float(path.intrinsics[0, 0, 0]), cache.mesh is not None
+    views = [Surfels(view, focal / float(view.intrinsics[0, 0]), meshed) for view in there.views]
     canvases = {"photo": _Canvas(views, path, home, 3, marks=True)}
     if there.mesh is not None:
         painter = Triangles(there.mesh, rasteriser)

@@ -1,0 +1,139 @@
+"""The kernels of `plain` in Triton, one pass over memory each. Sums are in float32.
+
+Counts are not specialised on, so that a new clip compiles nothing.
+"""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from . import plain
+
+Arg = Any  # a pointer or a number; Triton infers which
+TILE = 4096  # elements for one program, where rows are short
+EPSILON = tl.constexpr(plain.EPSILON)
+
+
+def check(device: torch.device) -> None:
+    """Raise unless Triton can launch a kernel on `device`."""
+    x = torch.zeros(1, TILE, dtype=torch.bfloat16, device=device)
+    add(x, x, torch.zeros(2, TILE, device=device), 0)
+
+
+@triton.jit(do_not_specialize=["split"])
+def _modulate(
+    x: Arg,
+    gain: Arg,
+    shift: Arg,
+    out: Arg,
+    stride: Arg,
+    split: Arg,
+    D: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    row, column = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    inside = column < D
+    value = tl.load(x + row * D + column, inside, 0).to(tl.float32)
+    value = tl.where(inside, value - tl.sum(value) / D, 0)
+    value *= tl.rsqrt(tl.sum(value * value) / D + EPSILON)
+    term = tl.where(row < split, 0, stride) + column
+    value = value * tl.load(gain + term, inside) + tl.load(shift + term, inside)
+    tl.store(out + row * D + column, value.to(out.dtype.element_ty), inside)
+
+
+def modulate(x: Tensor, gain: Tensor, shift: Tensor, split: int, dtype: torch.dtype) -> Tensor:
+    assert x.is_contiguous() and gain.stride() == shift.stride()
+    out, width = torch.empty_like(x, dtype=dtype), x.shape[1]
+    block = triton.next_power_of_2(width)
+    _modulate[(len(x),)](x, gain, shift, out, gain.stride(0), split, width, block, num_warps=8)
+    return out
+
+
+@triton.jit(do_not_specialize=["split"])
+def _add(x: Arg, y: Arg, gate: Arg, stride: Arg, width: Arg, split: Arg) -> None:
+    row, column = tl.program_id(0).to(tl.int64), tl.program_id(1) * 1024 + tl.arange(0, 1024)
+    inside, place = column < width, row * width + column
+    weight = tl.load(gate + tl.where(row < split, 0, stride) + column, inside)
+    total = tl.load(x + place, inside).to(tl.float32) + weight * tl.load(y + place, inside)
+    tl.store(x + place, total.to(x.dtype.element_ty), inside)
+
+
+def add(x: Tensor, y: Tensor, gate: Tensor | None, split: int) -> Tensor:
+    if gate is None:
+        return plain.add(x, y, gate, split)
+    assert x.is_contiguous() and y.is_contiguous()
+    _add[len(x), triton.cdiv(x.shape[1], 1024)](x, y, gate, gate.stride(0), x.shape[1], split)
+    return x
+
+
+@triton.jit
+def _norm_turn(
+    x: Arg, gain: Arg, turns: Arg, D: tl.constexpr, HEADS: tl.constexpr, HEAD: tl.constexpr
+) -> None:
+    row = tl.program_id(0).to(tl.int64)
+    column = tl.arange(0, HEADS)[:, None] * HEAD + tl.arange(0, HEAD)
+    inside = column < D
+    value = tl.load(x + row * D + column, inside, 0).to(tl.float32)
+    value *= tl.rsqrt(tl.sum(value * value) / D + EPSILON) * tl.load(gain + column, inside)
+    real, imaginary = tl.split(tl.reshape(value, HEADS, HEAD // 2, 2))
+    turn = tl.load(turns + row * HEAD + tl.arange(0, HEAD))
+    cos, sin = tl.split(tl.reshape(turn, 1, HEAD // 2, 2))
+    value = tl.join(real * cos - imaginary * sin, real * sin + imaginary * cos)
+    tl.store(x + row * D + column, tl.reshape(value, HEADS, HEAD).to(x.dtype.element_ty), inside)
+
+
+def norm_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
+    if turns is None:
+        return plain.norm_turn(x, gain, turns)
+    assert x.is_contiguous() and turns.is_contiguous()
+    width, head = x.shape[1], 2 * turns.shape[1]
+    heads = triton.next_power_of_2(width // head)
+    _norm_turn[(len(x),)](x, gain, turns, width, heads, head, num_warps=8)
+    return x
+
+
+@triton.jit(do_not_specialize=["gelu"])
+def _narrow(x: Arg, scale: Arg, out: Arg, count: Arg, gelu: Arg, BLOCK: tl.constexpr) -> None:
+    place = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + place, place < count).to(tl.float32)
+    if gelu != 0:
+        value = tl.fdiv(value, 1 + tl.exp(-1.5957691216 * value * (1 + 0.044715 * value * value)))
+    tl.store(out + place, (value * (1 / tl.load(scale))).to(out.dtype.element_ty), place < count)
+
+
+def narrow(x: Tensor, scale: Tensor, gelu: bool) -> Tensor:
+    assert x.is_contiguous()
+    out = torch.empty_like(x, dtype=torch.float8_e4m3fn)
+    _narrow[(triton.cdiv(x.numel(), TILE),)](x, scale, out, x.numel(), int(gelu), TILE, num_warps=8)
+    return out
+
+
+@triton.jit(do_not_specialize=["rows"])
+def _norm_silu(
+    x: Arg,
+    bias: Arg,
+    gain: Arg,
+    out: Arg,
+    rows: Arg,
+    C: tl.constexpr,
+    ROWS: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tl.arange(0, BLOCK)[None, :]
+    inside, place = (row < rows) & (column < C), row * C + column
+    value = tl.load(x + place, inside, 0).to(tl.float32) + tl.load(bias + column, column < C, 0)
+    spread = tl.sum(value * value, 1)[:, None] / C
+    value *= tl.rsqrt(spread + 1e-24) * tl.load(gain + column, column < C, 0)
+    tl.store(out + place, tl.fdiv(value, 1 + tl.exp(-value)).to(out.dtype.element_ty), inside)
+
+
+def norm_silu(x: Tensor, bias: Tensor, gain: Tensor, out: Tensor) -> None:
+    assert x.is_contiguous() and out.is_contiguous()
+    width = len(gain)
+    rows, block = x.numel() // width, triton.next_power_of_2(width)
+    each = max(1, TILE // block)
+    _norm_silu[(triton.cdiv(rows, each),)](x, bias, gain, out, rows, width, each, block)

@@ -1,0 +1,1 @@
+"""Helios, and the Warp-as-History recipe for steering it."""
