@@ -3,6 +3,9 @@
 from comfy_api.latest import ComfyExtension, io
 
 from .cameras import CameraPath
+from .convert import ConvertModel
+from .helios import HeliosPrompt, HeliosSampler, PseudoHistoryPack
+from .helios_models import LoadHelios, LoRALoader
 from .host import folders
 from .lift import DepthLift, LoadDepthModel
 from .prior import Fuse, InflateObject, LoadSAM, ObjectSegment
@@ -28,4 +31,10 @@ class WarpHammer(ComfyExtension):
             DraftVideo,
             SaveCache,
             LoadCache,
+            ConvertModel,
+            LoadHelios,
+            LoRALoader,
+            HeliosPrompt,
+            PseudoHistoryPack,
+            HeliosSampler,
         ]

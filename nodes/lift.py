@@ -5,11 +5,14 @@ from typing import Any, get_args
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..warphammer.geometry.cameras import Size, intrinsics_from_fov
+from ..warphammer.geometry.cache import Cache
+from ..warphammer.geometry.cameras import Size, horizontal_fov, intrinsics_from_fov
 from ..warphammer.geometry.depth import DEFAULT_RANGE, DepthKind, single_channel, to_distance
 from ..warphammer.geometry.lift import lift, lift_estimate
 from ..warphammer.models.depth import HUB_MODELS, MODEL_TYPES, WORKING_BYTES, DepthModel
+from ..warphammer.rollout import Lifter
 from . import sockets
+from .host import depth as core_depth
 from .host import folders, runtime
 from .sockets import CATEGORY, CacheSocket, DepthModelSocket
 
@@ -101,10 +104,7 @@ class DepthLift(io.ComfyNode):
         sky: Tensor | None = None,
     ) -> io.NodeOutput:
         photo, own_fov = sockets.photo(image), None
-        if isinstance(depth, dict):
-            distance, own_fov = sockets.geometry(depth)
-            knows_sky = "mask" in depth or "sky" in depth
-        elif isinstance(depth, Tensor):
+        if isinstance(depth, Tensor):
             values = (
                 single_channel(sockets.single(depth, "depth map"))
                 if depth.ndim == 4
@@ -115,10 +115,39 @@ class DepthLift(io.ComfyNode):
                 depth_kind == "metric",
             )
         else:
-            estimate = depth.load()(photo)
-            distance, own_fov, knows_sky = estimate.depth, estimate.fov, False
+            distance, own_fov, knows_sky = _estimate(depth, photo)
         intrinsics = intrinsics_from_fov(Size.of(photo), fov or own_fov)
         sky = None if sky is None else sockets.mask(sky, "sky mask")
         return io.NodeOutput(
             (lift if knows_sky else lift_estimate)(photo, distance, intrinsics, sky)
         )
+
+
+def _estimate(source: Any, photo: Tensor) -> tuple[Tensor, float | None, bool]:
+    """Of core's geometry or our model: the depth, any field of view, and whether it marks sky."""
+    if isinstance(source, dict):
+        return *sockets.geometry(source), "mask" in source or "sky" in source
+    estimate = source.load()(photo)
+    return estimate.depth, estimate.fov, False
+
+
+def depth_model_input() -> io.Input:
+    """For the samplers of long videos."""
+    return io.MultiType.Input(
+        "depth_model",
+        [DepthModelSocket, io.Custom("MOGE_MODEL"), io.Custom("DA3_MODEL")],
+        optional=True,
+        tooltip="Adds what each chunk invented to the warp, so a long move does not run out of it "
+        "and a revisited place looks the same. Ours, or core's MoGe or Depth Anything 3.",
+    )
+
+
+def lifter(model: Any) -> Lifter:
+    def lift_frame(frame: Tensor, intrinsics: Tensor) -> Cache:
+        source, fov = model, horizontal_fov(intrinsics, Size.of(frame))
+        if not isinstance(model, runtime.Managed):
+            source = core_depth.geometry(model, frame[None] / 255, fov)
+        distance, _, knows_sky = _estimate(source, frame)
+        return (lift if knows_sky else lift_estimate)(frame, distance, intrinsics)
+
+    return lift_frame

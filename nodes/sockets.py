@@ -22,6 +22,8 @@ CamerasSocket = io.Custom("WARPHAMMER_CAMERAS")
 WarpSocket = io.Custom("WARPHAMMER_WARP")
 DepthModelSocket = io.Custom("WARPHAMMER_DEPTH_MODEL")
 SamSocket = io.Custom("WARPHAMMER_SAM")
+HeliosSocket = io.Custom("WARPHAMMER_HELIOS")
+HistorySocket = io.Custom("WARPHAMMER_HISTORY")
 
 TO_OTHER_AXES = torch.tensor([1.0, -1.0, -1.0])  # between OpenCV's and glTF's, either way
 
@@ -43,13 +45,24 @@ def single(batch: Tensor, what: str) -> Tensor:
     return batch[0].cpu()
 
 
+def seed_input() -> io.Input:
+    tip = "The same seed gives the same video."
+    return io.Int.Input(
+        "seed", default=0, min=0, max=2**64 - 1, control_after_generate=True, tooltip=tip
+    )
+
+
+def colours(images: Tensor) -> Tensor:
+    """An IMAGE as (T, H, W, 3). Transparent parts become white."""
+    images = images[..., None] if images.ndim == 3 else images
+    if images.shape[3] in (2, 4):
+        images = 1 + (images[..., :-1] - 1) * images[..., -1:]
+    return images.expand(-1, -1, -1, 3)
+
+
 def photo(image: Tensor) -> Tensor:
-    """An IMAGE as (H, W, 3) uint8. Transparent parts become white."""
-    pixels = single(image, "image")
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.shape[2] in (2, 4):
-        pixels = 1 + (pixels[..., :-1] - 1) * pixels[..., -1:]
-    return to_bytes(pixels).expand(-1, -1, 3).contiguous()
+    """An IMAGE as (H, W, 3) uint8."""
+    return to_bytes(colours(single(image, "image")[None])[0]).contiguous()
 
 
 def mask(value: Tensor, what: str = "mask") -> Tensor:

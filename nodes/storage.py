@@ -54,8 +54,7 @@ class LoadCache(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, file: str) -> tuple[int, int]:
-        status = choose(folders.caches(), file).stat()
-        return status.st_mtime_ns, status.st_size
+        return folders.stamp(choose(folders.caches(), file))
 
     @classmethod
     def execute(cls, file: str) -> io.NodeOutput:

@@ -5,6 +5,7 @@ import logging
 import re
 import shutil
 from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 
 import folder_paths
@@ -12,6 +13,7 @@ import folder_paths
 from ...warphammer.errors import InputError
 from ...warphammer.files.access import writing
 from ...warphammer.files.caches import SUFFIX
+from ...warphammer.models.helios.weights import CONFIG
 
 SUBFOLDER = "warphammer"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "coffee.png"
@@ -29,6 +31,43 @@ def models(hub_names: Collection[str], model_types: Collection[str]) -> dict[str
         if wanted:
             found[f"models/{config.parent.relative_to(root).as_posix()}"] = config.parent
     return found
+
+
+def large_models() -> dict[str, Path]:
+    """The files in diffusion_models, and the diffusers folders there and in diffusers."""
+    roots = map(Path, chain(*map(folder_paths.get_folder_paths, ("diffusion_models", "diffusers"))))
+    found = {
+        config.parents[1].relative_to(root).as_posix(): config.parents[1]
+        for root in roots
+        for depth in (1, 2)
+        for config in sorted(root.glob("*/" * depth + CONFIG.as_posix()))
+    }
+    files = _files("diffusion_models").items()
+    whole = set(found.values())
+    return found | {name: path for name, path in files if whole.isdisjoint(path.parents)}
+
+
+def loras() -> dict[str, Path]:
+    return _files("loras")
+
+
+def _files(kind: str) -> dict[str, Path]:
+    paths = {
+        name: folder_paths.get_full_path(kind, name)
+        for name in folder_paths.get_filename_list(kind)
+    }
+    return {name: Path(path) for name, path in paths.items() if path}
+
+
+def converted_file(source: Path, precision: str) -> Path:
+    name = f"{source.name if source.is_dir() else source.stem}-{precision}.safetensors"
+    return Path(folder_paths.get_output_directory(), "diffusion_models", name)
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """What tells the host that a file has changed."""
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
 
 
 def caches() -> dict[str, Path]:

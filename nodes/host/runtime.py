@@ -1,11 +1,12 @@
 """Devices, model management, progress and cancelling."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import comfy.model_management as management
 import comfy.model_patcher
 import comfy.utils
+import latent_preview
 import torch
 from torch import Tensor, nn
 
@@ -53,5 +54,20 @@ def progress(total: int) -> Callable[[int], None]:
     def advance(steps: int) -> None:
         _stop_if_cancelled()
         bar.update(steps)
+
+    return advance
+
+
+def previews(total: int, latent_format: Any) -> Callable[[Tensor], None]:
+    """`progress` for sampling steps, which shows the last frame of each estimate (C, T, h, w)."""
+    bar = comfy.utils.ProgressBar(total)
+    previewer = latent_preview.get_previewer(management.get_torch_device(), latent_format)
+
+    def advance(latents: Tensor) -> None:
+        _stop_if_cancelled()
+        picture = previewer and previewer.decode_latent_to_preview_image(
+            "JPEG", latents[None, :, -1:]
+        )
+        bar.update_absolute(bar.current + 1, total, picture)
 
     return advance

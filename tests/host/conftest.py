@@ -1,6 +1,7 @@
 import uuid
 
 import pytest
+import tiny_models as tiny
 import torch
 from comfy_server import serve
 from host_path import find_host
@@ -10,7 +11,9 @@ from host_path import find_host
 def server(tmp_path_factory):
     if (host := find_host()) is None:
         pytest.skip("no ComfyUI found: set COMFYUI_PATH")
-    with serve(host, tmp_path_factory.mktemp("comfyui")) as running:
+    base = tmp_path_factory.mktemp("comfyui")
+    tiny.install(base / "models")
+    with serve(host, base) as running:
         yield running
 
 

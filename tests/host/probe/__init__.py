@@ -1,9 +1,15 @@
 """Test-only nodes that carry any value between a test and the server, as files."""
 
+import string
+from io import BytesIO
 from pathlib import Path
 
+import comfy.sd
 import folder_paths
+import sentencepiece
 import torch
+from comfy.supported_models_base import ClipTarget
+from comfy.text_encoders import wan
 from comfy_api.latest import ComfyExtension, Types, io
 
 
@@ -31,9 +37,58 @@ class ProbeOut(io.ComfyNode):
         return io.NodeOutput()
 
 
+class ProbeText(io.ComfyNode):
+    """Core's Wan text encoder with one thin, random layer. No loader can shrink it."""
+
+    @classmethod
+    def define_schema(cls):
+        return io.Schema("ProbeText", outputs=[io.Clip.Output()])
+
+    @classmethod
+    def execute(cls):
+        vocabulary = BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([string.printable[:95]]),
+            model_writer=vocabulary,
+            model_type="char",
+            minloglevel=2,
+            **{"vocab_size": 99, "pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1},
+        )
+        thin = {"num_layers": 1, "num_heads": 1, "d_ff": 8, "vocab_size": 99}
+        clip = comfy.sd.CLIP(
+            ClipTarget(wan.WanT5Tokenizer, wan.te()),
+            tokenizer_data={"spiece_model": vocabulary.getvalue()},
+            model_options={"umt5xxl_model_config": thin},
+        )
+        generator = torch.Generator().manual_seed(0)
+        shapes = clip.cond_stage_model.state_dict().items()
+        state = {key: 0.1 * torch.randn(each.shape, generator=generator) for key, each in shapes}
+        clip.load_sd(state, full_model=True)
+        return io.NodeOutput(clip)
+
+
+class ProbeFault(io.ComfyNode):
+    """Passes Helios on, set to run out of memory once, in the middle of its second block."""
+
+    @classmethod
+    def define_schema(cls):
+        return io.Schema(
+            "ProbeFault", inputs=[io.AnyType.Input("helios")], outputs=[io.AnyType.Output()]
+        )
+
+    @classmethod
+    def execute(cls, helios):
+        def fail(*_):
+            hook.remove()
+            raise torch.OutOfMemoryError("forced")
+
+        hook = helios.network.blocks[1].attn2.register_forward_pre_hook(fail)
+        return io.NodeOutput(helios)
+
+
 class Probes(ComfyExtension):
     async def get_node_list(self):
-        return [ProbeIn, ProbeOut]
+        return [ProbeIn, ProbeOut, ProbeText, ProbeFault]
 
 
 async def comfy_entrypoint():
