@@ -4,6 +4,8 @@ from comfy_api.latest import ComfyExtension, io
 
 from .cameras import CameraPath
 from .convert import ConvertModel
+from .gen3c import GEN3CConditioning, GEN3CSampler
+from .gen3c_models import LoadGEN3C, LoadGEN3CTokenizer
 from .helios import HeliosPrompt, HeliosSampler, PseudoHistoryPack
 from .helios_models import LoadHelios, LoRALoader
 from .host import folders
@@ -11,6 +13,7 @@ from .lift import DepthLift, LoadDepthModel
 from .prior import Fuse, InflateObject, LoadSAM, ObjectSegment
 from .render import DraftVideo, NeutralizeAux, RenderWarp
 from .storage import LoadCache, SaveCache
+from .wan import WarpToWan
 
 
 class WarpHammer(ComfyExtension):
@@ -37,4 +40,9 @@ class WarpHammer(ComfyExtension):
             HeliosPrompt,
             PseudoHistoryPack,
             HeliosSampler,
+            LoadGEN3C,
+            LoadGEN3CTokenizer,
+            GEN3CConditioning,
+            GEN3CSampler,
+            WarpToWan,
         ]

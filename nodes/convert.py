@@ -15,7 +15,7 @@ class ConvertModel(io.ComfyNode):
             node_id="WarpHammerConvertModel",
             display_name="Convert Model (WarpHammer)",
             category=CATEGORY,
-            description="Saves a Helios download as one bf16 or fp8 file in "
+            description="Saves a Helios or GEN3C download as one bf16 or fp8 file in "
             "output/diffusion_models, where the loader finds it. Run it once; it needs little "
             "memory.",
             inputs=[
@@ -33,7 +33,7 @@ class ConvertModel(io.ComfyNode):
 
     @classmethod
     def execute(cls, model_name: str, precision: Storage) -> io.NodeOutput:
-        source = choose(folders.large_models(), model_name)
-        job, target = Conversion.of(source), folders.converted_file(source, precision)
+        job = Conversion.of(choose(folders.large_models(), model_name))
+        target = folders.output_file("diffusion_models", f"{job.name}-{precision}")
         job.write(target, precision, networks.read, runtime.progress(len(job)))
         return io.NodeOutput(ui={"text": [target.name]})

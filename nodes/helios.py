@@ -203,10 +203,10 @@ class HeliosSampler(io.ComfyNode):
             runtime.previews(recipe.total_steps, wan.FORMAT),
             runtime.device,
         )
-        photo, lifter = _first_frame(image, history), depth_model and lift.lifter(depth_model)
+        photo, lifter = _first_frame(image, history), lift.lifter(depth_model)
         images, latents = sampler(photo, _prompt(prompt), recipe, history, lifter)
         own = history.warp if history else None
-        fps = own.path.fps if isinstance(own, Rendered) else FORMATS["Helios"].fps
+        fps = own.rollout.path.fps if isinstance(own, Rendered) else FORMATS["Helios"].fps
         latent = {"samples": runtime.result(wan.FORMAT.process_out(latents))}
         return io.NodeOutput(runtime.result(images), latent, float(fps))
 

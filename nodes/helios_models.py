@@ -76,7 +76,7 @@ class LoRALoader(io.ComfyNode):
             description=f"Adds a LoRA to Helios; chain several to stack them. {licence}",
             inputs=[
                 HeliosSocket.Input("helios", tooltip="From Load Helios, or another LoRA Loader."),
-                io.Combo.Input("lora_name", options=list(folders.loras()), tooltip=licence),
+                io.Combo.Input("lora_name", options=list(folders.files("loras")), tooltip=licence),
                 io.Float.Input(
                     "strength", default=1, min=-10, max=10, step=0.05, tooltip="0 leaves it out."
                 ),
@@ -92,7 +92,7 @@ class LoRALoader(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, lora_name: str, **_: Any) -> tuple[int, int]:
-        return folders.stamp(choose(folders.loras(), lora_name))
+        return folders.stamp(choose(folders.files("loras"), lora_name))
 
     @classmethod
     def execute(
@@ -100,7 +100,7 @@ class LoRALoader(io.ComfyNode):
     ) -> io.NodeOutput:
         if strength == 0:
             return io.NodeOutput(helios)
-        lora = load_lora(choose(folders.loras(), lora_name), helios.network, HostLayer)
+        lora = load_lora(choose(folders.files("loras"), lora_name), helios.network, HostLayer)
         loras = (*helios.loras, Mounted(lora, strength, stages == "all"))
         patchers = (*helios.patchers, networks.patcher(lora))
         return io.NodeOutput(replace(helios, loras=loras, patchers=patchers))

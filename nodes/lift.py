@@ -142,7 +142,7 @@ def depth_model_input() -> io.Input:
     )
 
 
-def lifter(model: Any) -> Lifter:
+def lifter(model: Any) -> Lifter | None:
     def lift_frame(frame: Tensor, intrinsics: Tensor) -> Cache:
         source, fov = model, horizontal_fov(intrinsics, Size.of(frame))
         if not isinstance(model, runtime.Managed):
@@ -150,4 +150,4 @@ def lifter(model: Any) -> Lifter:
         distance, _, knows_sky = _estimate(source, frame)
         return (lift if knows_sky else lift_estimate)(frame, distance, intrinsics)
 
-    return lift_frame
+    return None if model is None else lift_frame

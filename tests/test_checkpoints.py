@@ -1,16 +1,21 @@
 """Reading and converting Helios's files, and its LoRAs'."""
 
+import io
 import json
 import math
 import os
+from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny_models as tiny
 import torch
 from safetensors.torch import load_file, save_file
 
+from warphammer.checkpoints import read_small
 from warphammer.cli import main
 from warphammer.errors import InputError
+from warphammer.models.gen3c import weights as gen3c
 from warphammer.models.helios.lora import load_lora
 from warphammer.models.helios.network import Helios, Shape
 from warphammer.models.helios.weights import open_helios
@@ -167,6 +172,33 @@ def test_a_pickle_cannot_run_code(tmp_path):
             return os.mkdir, (str(tmp_path / "sprung"),)
 
     torch.save({"peft": LORA, "extra_state": Trap()}, tmp_path / "lora.pt")
-    with pytest.raises(InputError, match="could run code"):
-        updates(tmp_path / "lora.pt")
+    assert len(updates(tmp_path / "lora.pt")) == 8
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_torch_archives_read_as_torch_reads_them(tmp_path, seed):
+    base = tiny.draw(str(seed), 6, 5, 4)
+    content = {
+        "view": base[seed:, 1:].permute(2, 0, 1),
+        "list": [base.bfloat16(), torch.nn.Parameter(base.half()), base.long()[:0]],
+        "module": torch.nn.BatchNorm1d(3 + seed).state_dict(),
+        "other": [Path("x"), io.BytesIO(b"x"), np.float32(2), {1, 2}, None],
+    }
+    content["loop"] = content
+    torch.save(content, path := tmp_path / "a.pt")
+    truth = {"view": content["view"]} | {f"list.{n}": t for n, t in enumerate(content["list"])}
+    truth |= {f"module.{key}": value for key, value in content["module"].items()}
+    torch.testing.assert_close(read_small(path, "file")[0], truth, rtol=0, atol=0)
+    path.write_bytes(path.read_bytes()[: -100 - 300 * seed])
+    with pytest.raises(InputError, match="truncated"):
+        read_small(path, "file")
+
+
+def test_every_real_gen3c_key_and_shape_has_its_place(tmp_path):
+    shapes, network = tiny.gen3c_shapes(28, 4096), gen3c.skeleton(gen3c.Shape())
+    assert len(shapes) == 570
+    assert {key: layer.weight.shape for key, layer, _ in slots(network)} == shapes
+    plain_cosmos = tiny.gen3c_weights() | {gen3c.SIGNATURE: torch.ones(256, 72)}
+    with pytest.raises(InputError, match="another Cosmos model"):
+        gen3c.open_gen3c(saved(tmp_path, plain_cosmos))

@@ -22,11 +22,13 @@ def normal(*shape):
 @pytest.mark.parametrize("width", [256, 5120])
 def test_token_kernels(width):
     x, rows = normal(7, width) * 3 + 1, normal(2, 6, width)
-    for name, arguments in {
-        "modulate": (rows[:, 0], rows[:, 1], 3, torch.float32),
-        "add": (x.flip(0), rows[:, 2], 3),
-        "norm_turn": (rows[0, 0], normal(7, 64, 2)),
-    }.items():
+    for name, *arguments in (
+        ("modulate", rows[:, 0], rows[:, 1], 3, torch.float32),
+        ("add", x.flip(0), rows[:, 2], 3),
+        ("norm_turn", rows[0, 0], normal(7, 64, 2)),
+        ("head_turn", normal(128), normal(7, 64, 2)),
+        ("head_turn", normal(128), None),
+    ):
         ours, truth = (getattr(each, name)(x.clone(), *arguments) for each in (fused, plain))
         torch.testing.assert_close(ours, truth, rtol=1e-5, atol=1e-5)
 
@@ -40,11 +42,11 @@ def test_the_vae_kernel(channels):
     torch.testing.assert_close(ours, truth)
 
 
-@pytest.mark.parametrize("gelu", [False, True])
+@pytest.mark.parametrize("gelu", [None, "erf", "tanh"])
 def test_narrowing(gelu):
     if DEVICE == "cpu" or torch.cuda.get_device_capability() < (8, 9):
         pytest.skip("needs a card with fp8")
     x, scale = normal(9, 1000), torch.tensor(0.02, device=DEVICE)
-    ours, truth = (each.narrow(x, scale, gelu).float() for each in (fused, plain))
+    ours, truth = (each.narrow(x.clone(), scale, gelu).float() for each in (fused, plain))
     assert (ours != truth).float().mean() < 0.01
     torch.testing.assert_close(ours, truth, rtol=0.13, atol=0.01)

@@ -1,6 +1,8 @@
 """Small, fully random checkpoints with the official keys. They share no code with the library."""
 
+import io
 import json
+import warnings
 import zlib
 
 import numpy as np
@@ -137,10 +139,144 @@ def write_folder(root, weights, scheduler=SCHEDULER, shards=3):
     return root
 
 
+def gen3c_shapes(blocks, width):
+    shapes = {
+        "x_embedder.proj.1": (width, 328),
+        "t_embedder.1.linear_1": (width, width),
+        "t_embedder.1.linear_2": (3 * width, width),
+        "affline_norm": (width,),
+        "final_layer.linear": (64, width),
+        "final_layer.adaLN_modulation.1": (256, width),
+        "final_layer.adaLN_modulation.2": (2 * width, 256),
+    }
+    for block, part in np.ndindex(blocks, 3):
+        own = {"adaLN_modulation.1": (256, width), "adaLN_modulation.2": (3 * width, 256)}
+        if part == 2:
+            own |= {"block.layer1": (4 * width, width), "block.layer2": (width, 4 * width)}
+        else:
+            own |= {f"block.attn.to_{to}.0": (width, width) for to in ("q", "out")}
+            own |= {f"block.attn.to_{to}.0": (width, 1024 if part else width) for to in "kv"}
+            own |= {f"block.attn.to_{to}.1": (128,) for to in "qk"}
+        shapes |= {f"blocks.block{block}.blocks.{part}.{key}": size for key, size in own.items()}
+    places = {"h": 120, "w": 120, "t": 128}
+    return {f"{key}.weight": size for key, size in shapes.items()} | {
+        f"extra_pos_embedder.pos_emb_{axis}": (rows, width) for axis, rows in places.items()
+    }
+
+
+def gen3c_weights():
+    """Exact in bfloat16, so that loading rounds nothing."""
+    return {
+        key: value.bfloat16().float() for key, value in randomised(gen3c_shapes(2, 256)).items()
+    }
+
+
+def tokenizer_weights():
+    """Cosmos CV8x8x8, which has one size."""
+    layers = {}
+
+    def conv(name, before, after, kernel=(1, 1, 1)):
+        layers[f"{name}.conv3d"] = (after, before, *kernel)
+
+    def pair(name, before, after, norm=None):
+        conv(f"{name}.0", before, after, (1, 3, 3))
+        conv(f"{name}.1", after, after, (3, 1, 1))
+        layers.update({f"{norm}.norm": (before,)} if norm else {})
+
+    def residual(name, before, after):
+        pair(f"{name}.conv1", before, after, f"{name}.norm1")
+        pair(f"{name}.conv2", after, after, f"{name}.norm2")
+        if before != after:
+            conv(f"{name}.nin_shortcut", before, after)
+
+    for side, way, levels, each, ends in (
+        ("encoder", "down", (0, 1, 2), 2, (192, 128, 16)),
+        ("decoder", "up", (2, 1, 0), 3, (16, 512, 192)),
+    ):
+        pair(f"{side}.conv_in", ends[0], now := ends[1])
+        for level in levels:
+            for index in range(each):
+                residual(f"{side}.{way}.{level}.block.{index}", now, now := 512 if level else 256)
+            if level == (way == "up"):
+                kernels = [(1, 3, 3), (3, 1, 1)][:: 1 if way == "down" else -1]
+                for index, kernel in enumerate([*kernels, (1, 1, 1)], 1):
+                    conv(f"{side}.{way}.{level}.{way}sample.conv{index}", now, now, kernel)
+        pair(f"{side}.conv_out", now, ends[2], f"{side}.norm_out")
+        for index in (0, 1):
+            residual(f"{side}.mid.block_{index + 1}", 512, 512)
+            layers[f"{side}.mid.attn_1.{index}.norm.norm"] = (512,)
+            for name in ("q", "k", "v", "proj_out"):
+                conv(f"{side}.mid.attn_1.{index}.{name}", 512, 512)
+    conv("quant_conv", 16, 16)
+    conv("post_quant_conv", 16, 16)
+    return {key: value.bfloat16() for key, value in randomised(with_biases(layers)).items()}
+
+
+def tokenizer_statistics():
+    return 0.3 * draw("cosmos mean", 16 * 32), 0.5 + 0.3 * draw("cosmos std", 16 * 32).abs()
+
+
+def write_tokenizer(folder):
+    """The official files: two TorchScript modules and a pair of statistics."""
+    folder.mkdir(parents=True)
+    halves = {"encoder": torch.nn.Module(), "decoder": torch.nn.Module()}
+    for key, value in tokenizer_weights().items():
+        module = halves["encoder" if key.startswith(("encoder", "quant")) else "decoder"]
+        for name in key.split(".")[:-1]:
+            if not hasattr(module, name):
+                module.add_module(name, torch.nn.Module())
+            module = getattr(module, name)
+        module.register_parameter(key.split(".")[-1], torch.nn.Parameter(value))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # TorchScript is deprecated
+        for name, module in halves.items():
+            torch.jit.script(module).save(folder / f"{name}.jit")
+    torch.save(tokenizer_statistics(), folder / "mean_std.pt")
+
+
+def gen3c_layers():
+    """A warp's photo layer and auxiliary layer, 17 frames of 48x32."""
+    images, masks = clip(17, 48, 32)
+    aux = (draw("aux", 17, 32, 48) > 0.5) * (1 + draw("aux depth", 17, 32, 48).abs())
+    colours = (images * masks[..., None] * 255).round().byte()
+    return {
+        "photo": {"colour": colours, "depth": masks, "object": masks < 0},
+        "aux": {"colour": (images.flip(1)[..., :1] * 255).round().byte(), "depth": aux},
+    }
+
+
+def vace_weights(width=128):
+    layers = {
+        "patch_embedding": (width, 16, 1, 2, 2),
+        "vace_patch_embedding": (width, 96, 1, 2, 2),
+        "text_embedding.0": (width, 4096),
+        "time_embedding.0": (width, 256),
+        "time_projection.1": (6 * width, width),
+        "head.head": (64, width),
+    }
+    square = ["text_embedding.2", "time_embedding.2"]
+    square += ["vace_blocks.0.before_proj", "vace_blocks.0.after_proj"]
+    bare = {"head.modulation": (1, 2, width)}
+    for block in ("blocks.0", "vace_blocks.0"):
+        layers[f"{block}.norm3"], bare[f"{block}.modulation"] = (width,), (1, 6, width)
+        square += [f"{block}.ffn.0", f"{block}.ffn.2"]
+        for attention in (f"{block}.self_attn", f"{block}.cross_attn"):
+            square += [f"{attention}.{name}" for name in "qkvo"]
+            bare |= {f"{attention}.norm_{name}.weight": (width,) for name in "qk"}
+    return randomised(with_biases(layers | dict.fromkeys(square, (width, width))) | bare)
+
+
 def install(models):
     """The checkpoints that the templates name, under those names."""
     write_folder(models / "diffusers" / "Helios-Distilled", helios_weights())
+    write_tokenizer(models / "vae" / "Cosmos-Tokenize1-CV8x8x8-720p")
+    leftovers = {"logvar.1.weight": torch.ones(1, 128), "net.pos_embedder.seq": torch.ones(128)}
+    leftovers["net.affline_norm._extra_state"] = io.BytesIO(b"not a tensor")
+    network = {f"net.{key}": value for key, value in gen3c_weights().items()}
+    (models / "diffusion_models").mkdir()
+    torch.save({"model": network | leftovers}, models / "diffusion_models" / "model.pt")
     for name, weights in {
+        "diffusion_models/wan2.1_vace_1.3B_fp16": vace_weights(),
         "loras/visible_lora_state_step1000": lora_weights(),
         "vae/wan_2.1_vae": vae_weights(),
     }.items():

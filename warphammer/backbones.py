@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from .geometry.cameras import DEFAULT_FPS, Size
+from .errors import InputError
+from .geometry.cameras import DEFAULT_FPS, CameraPath, Size
 
 DRAFT_PIXELS = 832 * 480
 
@@ -29,3 +30,18 @@ FORMATS = {
     "Wan 480p": ClipFormat(Size(832, 480), 81, 16, turns=True),
     "Wan 720p": ClipFormat(Size(1280, 720), 81, 16, turns=True),
 }
+
+
+def check_fit(path: CameraPath, model: str, pixels: int, frames: int) -> None:
+    """The sides must be multiples of `pixels`, and the length 1 over a multiple of `frames`."""
+    way_out = f"Choose {model} as the video model in Camera Path"
+    if path.size.width % pixels or path.size.height % pixels:
+        raise InputError(
+            f"The warp is {path.size.width}x{path.size.height}, and {model} needs multiples of "
+            f"{pixels}. {way_out}."
+        )
+    if over := (len(path) - 1) % frames:
+        raise InputError(
+            f"The warp has {len(path)} frames, and {model} needs {frames}n + 1, such as "
+            f"{len(path) - over + frames}. {way_out}, with frames at 0."
+        )

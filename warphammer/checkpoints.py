@@ -2,7 +2,6 @@
 
 import json
 import math
-import pickle
 import shutil
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -18,12 +17,14 @@ from torch import Tensor, nn
 
 from .errors import InputError
 from .files.access import reading, writing
+from .files.pickles import read_tensors
 from .kernels.fp8 import FP8, quantise
 from .models.layers import Layer, slots
 
 FORMAT, VERSION = "warphammer-weights", 1
 SCALE = "_scale"  # after an fp8 weight's key
 TYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16, "F8_E4M3": FP8}
+NAMES = {dtype: name for name, dtype in TYPES.items()}
 
 Storage = Literal["bf16", "fp8", "as stored"]
 Reader = Callable[[str], Mapping[str, Tensor]]  # maps a safetensors file into memory
@@ -41,24 +42,27 @@ class Entry:
 
 
 class Checkpoint:
-    """The headers of one or more safetensors files, with their keys put through `rename`."""
+    """The headers of one or more files. `rename` respells their keys, or drops them with None."""
 
-    def __init__(self, files: Collection[Path], name: str, rename: Callable[[str], str]) -> None:
+    def __init__(
+        self, files: Collection[Path], name: str, rename: Callable[[str], str | None]
+    ) -> None:
         self.name, self.files = name, sorted(files)
         self.entries: dict[str, Entry] = {}
         self.metadata: dict[str, str] = {}
         for file in files:
-            with reading(file, "model file"), safetensors.safe_open(file, "numpy") as opened:
-                self.metadata |= opened.metadata() or {}
-                if (
-                    self.metadata.get("format") == FORMAT
-                    and int(self.metadata["version"]) > VERSION
-                ):
-                    raise InputError("A later WarpHammer converted it. Update WarpHammer.")
-                for key in opened.keys():  # noqa: SIM118 (not a dict)
-                    part = opened.get_slice(key)
-                    entry = Entry(file, key, tuple(part.get_shape()), part.get_dtype())
-                    self.entries[rename(key)] = entry
+            with reading(file, "model file"):
+                entries = self._safetensors_header(file) if _is_safetensors(file) else _listed(file)
+                self.entries |= {key: each for each in entries if (key := rename(each.key))}
+
+    def _safetensors_header(self, file: Path) -> Iterator[Entry]:
+        with safetensors.safe_open(file, "numpy") as opened:
+            self.metadata |= opened.metadata() or {}
+            if self.metadata.get("format") == FORMAT and int(self.metadata["version"]) > VERSION:
+                raise InputError("A later WarpHammer converted it. Update WarpHammer.")
+            for key in opened.keys():  # noqa: SIM118 (not a dict)
+                part = opened.get_slice(key)
+                yield Entry(file, key, tuple(part.get_shape()), part.get_dtype())
 
     def check(self, network: nn.Module) -> None:
         """Refuse anything but exactly the network's keys and shapes."""
@@ -115,7 +119,7 @@ class Checkpoint:
         on_tensor: Progress | None = None,
     ) -> None:
         """Write one file that `load` needs no cast for. safetensors itself cannot stream."""
-        plan, names = self._plan(network, storage), {dtype: name for name, dtype in TYPES.items()}
+        plan = self._plan(network, storage)
         layout = {key: (dtype, self.entries[key].shape) for key, dtype in plan.items()}
         layout |= {key + SCALE: (torch.float32, ()) for key in plan if plan[key] == FP8}
         header: dict[str, Any] = {
@@ -124,7 +128,7 @@ class Checkpoint:
         end = 0
         for key, (dtype, shape) in sorted(layout.items(), key=lambda item: -item[1][0].itemsize):
             start, end = end, end + math.prod(shape) * dtype.itemsize
-            header[key] = {"dtype": names[dtype], "shape": shape, "data_offsets": (start, end)}
+            header[key] = {"dtype": NAMES[dtype], "shape": shape, "data_offsets": (start, end)}
         text = json.dumps(header).encode()
         text += b" " * (-len(text) % 8)
         with writing(path) as scratch, scratch.open("wb") as file:
@@ -150,7 +154,7 @@ class Checkpoint:
         """Each tensor in its planned type, with its scale; one file is open at a time."""
         for file in self.files:
             with reading(file, "model file"):
-                stored = read(str(file))
+                stored = read(str(file)) if _is_safetensors(file) else read_tensors(file)
             for key in (key for key in plan if self.entries[key].file == file):
                 tensor, scale = stored[self.entries[key].key], 1.0
                 if entry := self.entries.get(key + SCALE):
@@ -159,7 +163,7 @@ class Checkpoint:
                 if tensor.dtype != plan[key]:
                     tensor = tensor if scale == 1 else tensor.float() * scale
                     tensor, scale = quantise(tensor) if plan[key] == FP8 else (tensor, 1.0)
-                yield key, tensor.to(plan[key]), scale
+                yield key, tensor.to(plan[key]).contiguous(), scale
                 if on_tensor:
                     on_tensor(1)
 
@@ -172,16 +176,19 @@ def _stored_type(found: torch.dtype, layer: Layer, part: str, storage: Storage) 
     return found if keep and found != FP8 else torch.bfloat16
 
 
-def read_small(path: Path, what: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """A whole safetensors or torch file, and its metadata. A pickle may hold only plain data."""
+def _is_safetensors(path: Path) -> bool:
+    return path.suffix.lower() in (".safetensors", ".sft")
+
+
+def _listed(file: Path) -> Iterator[Entry]:
+    for key, tensor in read_tensors(file).items():
+        yield Entry(file, key, tuple(tensor.shape), NAMES.get(tensor.dtype, str(tensor.dtype)))
+
+
+def read_small(path: Path, what: str) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """A whole safetensors or torch file, which is not kept open, and its metadata."""
     with reading(path, what):
-        if path.suffix.lower() in (".safetensors", ".sft"):
-            with safetensors.safe_open(path, "numpy") as opened:
-                return safetensors.torch.load(path.read_bytes()), opened.metadata() or {}
-        try:
-            return dict(torch.load(path, "cpu", weights_only=True)), {}
-        except pickle.UnpicklingError as error:
-            raise InputError(
-                "It is damaged, or holds more than weights and could run code. Use a safetensors "
-                "version."
-            ) from error
+        if not _is_safetensors(path):
+            return {key: tensor.clone() for key, tensor in read_tensors(path).items()}, {}
+        with safetensors.safe_open(path, "numpy") as opened:
+            return safetensors.torch.load(path.read_bytes()), opened.metadata() or {}

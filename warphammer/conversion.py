@@ -8,6 +8,7 @@ from torch import nn
 
 from .checkpoints import Checkpoint, Progress, Reader, Storage
 from .errors import InputError
+from .models.gen3c.weights import SIGNATURE, official, open_gen3c, skeleton
 from .models.helios.network import Helios
 from .models.helios.weights import open_helios
 
@@ -16,14 +17,21 @@ from .models.helios.weights import open_helios
 class Conversion:
     """A model whose headers have been read; `network` is empty and only names its tensors."""
 
+    name: str
     checkpoint: Checkpoint
     network: nn.Module
     metadata: dict[str, str]
 
     @classmethod
     def of(cls, path: Path) -> "Conversion":
+        if path.is_file() and SIGNATURE in Checkpoint([path], path.name, official).entries:
+            checkpoint, shape = open_gen3c(path)
+            return cls(
+                "GEN3C" if path.stem == "model" else path.stem, checkpoint, skeleton(shape), {}
+            )
         source = open_helios(path)
-        return cls(source.checkpoint, Helios(source.shape), source.metadata)
+        name = path.name if path.is_dir() else path.stem
+        return cls(name, source.checkpoint, Helios(source.shape), source.metadata)
 
     def __len__(self) -> int:
         return len(self.checkpoint.entries)

@@ -1,7 +1,7 @@
 """Long videos for any backbone: after each chunk, its last frame grows the cache."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,7 +11,9 @@ from torch import Tensor
 from .geometry.cache import Cache, View
 from .geometry.cameras import CameraPath, pixel_rays
 from .render.compose import flatten
-from .render.warp import render_warp
+from .render.encoding import Encoding
+from .render.warp import Warp, render_warp
+from .tensors import CPU, to_bytes
 
 Lifter = Callable[[Tensor, Tensor], Cache]  # a frame (H, W, 3) uint8 and its intrinsics
 
@@ -19,6 +21,30 @@ MAX_KEYFRAMES = 12  # the oldest gives way; the photo's own views stay
 MIN_OVERLAP = 0.005  # of the frame, for a scale to be taken from it
 AGREEMENT = 0.15  # two depths are of one surface while their logarithms are this close
 SKY = 300  # times the photo's median depth; the renderer's backdrop lies beyond
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """A warp that is drawn a chunk at a time. The cache's first `own` views are the user's."""
+
+    cache: Cache
+    path: CameraPath
+    encoding: Encoding | None
+    own: int
+
+    @classmethod
+    def of(cls, warp: Warp) -> "Rollout":
+        return cls(warp.cache.to(CPU), warp.path, warp.encoding, len(warp.cache.views))
+
+    def warp(self, frames: slice | Tensor, device: torch.device, home: torch.device = CPU) -> Warp:
+        """These frames, drawn on `device` and kept on `home`."""
+        drawn = render_warp(self.cache.to(home), self.path[frames], device=device)
+        return replace(drawn, encoding=self.encoding)
+
+    def after(self, index: int, frame: Tensor, lift: Lifter) -> "Rollout":
+        """With the generated `frame` (H, W, 3) in 0..1 at that index added."""
+        camera = self.path[index : index + 1]
+        return replace(self, cache=grown(self.cache, self.own, to_bytes(frame), camera, lift))
 
 
 def grown(cache: Cache, own: int, frame: Tensor, camera: CameraPath, lift: Lifter) -> Cache:

@@ -42,16 +42,22 @@ def large_models() -> dict[str, Path]:
         for depth in (1, 2)
         for config in sorted(root.glob("*/" * depth + CONFIG.as_posix()))
     }
-    files = _files("diffusion_models").items()
+    single = files("diffusion_models").items()
     whole = set(found.values())
-    return found | {name: path for name, path in files if whole.isdisjoint(path.parents)}
+    return found | {name: path for name, path in single if whole.isdisjoint(path.parents)}
 
 
-def loras() -> dict[str, Path]:
-    return _files("loras")
+def tokenizers() -> dict[str, Path]:
+    """The folders in vae that hold a TorchScript encoder."""
+    return {
+        path.parent.relative_to(root).as_posix(): path.parent
+        for root in map(Path, folder_paths.get_folder_paths("vae"))
+        for depth in (0, 1, 2)
+        for path in sorted(root.glob("*/" * depth + "encoder.jit"))
+    }
 
 
-def _files(kind: str) -> dict[str, Path]:
+def files(kind: str) -> dict[str, Path]:
     paths = {
         name: folder_paths.get_full_path(kind, name)
         for name in folder_paths.get_filename_list(kind)
@@ -59,9 +65,9 @@ def _files(kind: str) -> dict[str, Path]:
     return {name: Path(path) for name, path in paths.items() if path}
 
 
-def converted_file(source: Path, precision: str) -> Path:
-    name = f"{source.name if source.is_dir() else source.stem}-{precision}.safetensors"
-    return Path(folder_paths.get_output_directory(), "diffusion_models", name)
+def output_file(kind: str, name: str) -> Path:
+    """Where the host keeps the models of that kind that its nodes make, and lists them from."""
+    return Path(folder_paths.get_output_directory(), kind, f"{name}.safetensors")
 
 
 def stamp(path: Path) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ...warphammer import kernels
 from ...warphammer.checkpoints import Storage
 from ...warphammer.errors import InputError
-from ...warphammer.models.layers import Attention, Compute, Layer, attend
+from ...warphammer.models.layers import Attention, Compute, Layer, attend_cudnn
 
 Precision = Literal["bf16", "fp8 storage", "fp8 matmul"]
 PRECISION_TIP = (
@@ -77,4 +77,4 @@ def attention(device: torch.device) -> Attention:
     chosen = attentions.optimized_attention
     nvidia = device.type == "cuda" and management.is_nvidia()
     data_centre = nvidia and torch.cuda.get_device_capability(device)[0] in (9, 10)
-    return attend if data_centre and chosen is attentions.attention_pytorch else chosen
+    return attend_cudnn if data_centre and chosen is attentions.attention_pytorch else chosen

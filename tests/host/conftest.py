@@ -42,9 +42,10 @@ class Graph:
         return lambda **inputs: self.add(f"WarpHammer{name}", **inputs)
 
     def values(self, *links):
+        """Runs the prompt. Each value is taken once the first is ready."""
         files = [uuid.uuid4().hex for _ in links]
         for link, file in zip(links, files, strict=True):
-            self.add("ProbeOut", value=link, name=file)
+            self.add("ProbeOut", value=link, name=file, after=links[0])
         self.server.run(self.nodes)
         return [torch.load(self.server.base / "input" / file) for file in files]
 

@@ -15,7 +15,8 @@ from warphammer.geometry.cameras import horizontal_fov
 
 IDS = """LoadDepthModel DepthLift LoadSAM ObjectSegment InflateObject Fuse CameraPath RenderWarp
 NeutralizeAux DraftVideo SaveCache LoadCache ConvertModel LoadHelios LoRALoader HeliosPrompt
-PseudoHistoryPack HeliosSampler"""
+PseudoHistoryPack HeliosSampler LoadGEN3C LoadGEN3CTokenizer GEN3CConditioning GEN3CSampler
+WarpToWan"""
 FOV = float(np.degrees(2 * np.arctan(120 / 230)))
 HALF_ORBIT = {"move": "orbit", "move.angle": 180, "move.elevation": 0, "move.radius": 1}
 

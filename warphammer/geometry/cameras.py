@@ -129,7 +129,7 @@ class CameraPath:
     def __len__(self) -> int:
         return len(self.poses)
 
-    def __getitem__(self, frames: slice) -> "CameraPath":
+    def __getitem__(self, frames: slice | Tensor) -> "CameraPath":
         return replace(self, poses=self.poses[frames], intrinsics=self.intrinsics[frames])
 
     def framed(self, size: Size) -> "CameraPath":

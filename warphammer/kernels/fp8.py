@@ -25,9 +25,9 @@ class Narrow:
     def unscaled(self) -> Tensor:
         return self.values.to(self.dtype)
 
-    def linear(self, weight: Tensor, scale: float, bias: Tensor | None) -> Tensor:
+    def linear(self, weight: Tensor, scale: float | Tensor, bias: Tensor | None) -> Tensor:
         """The product with an fp8 `weight` (out, in) times its `scale`."""
-        scales = self.scale, torch.full_like(self.scale, scale)
+        scales = self.scale, torch.ones_like(self.scale) * scale
         return torch._scaled_mm(
             self.values, weight.T, *scales, bias, out_dtype=self.dtype, use_fast_accum=True
         )

@@ -95,19 +95,53 @@ def norm_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
     return x
 
 
+@triton.jit(do_not_specialize=["turning"])
+def _head_turn(
+    x: Arg,
+    gain: Arg,
+    turns: Arg,
+    turning: Arg,
+    D: tl.constexpr,
+    HEADS: tl.constexpr,
+    HALF: tl.constexpr,
+) -> None:
+    row, pair = tl.program_id(0).to(tl.int64), tl.arange(0, HALF)[None, :]
+    column = tl.arange(0, HEADS)[:, None] * 2 * HALF + pair
+    inside, place = column < D, x + row * D + column
+    a, b = tl.load(place, inside, 0).to(tl.float32), tl.load(place + HALF, inside, 0).to(tl.float32)
+    norm = tl.rsqrt(tl.sum(a * a + b * b, 1)[:, None] / (2 * HALF) + EPSILON)
+    a, b = a * norm * tl.load(gain + pair), b * norm * tl.load(gain + HALF + pair)
+    if turning != 0:
+        turn = turns + (row * HALF + pair) * 2
+        cos, sin = tl.load(turn), tl.load(turn + 1)
+        a, b = a * cos - b * sin, a * sin + b * cos
+    tl.store(place, a.to(x.dtype.element_ty), inside)
+    tl.store(place + HALF, b.to(x.dtype.element_ty), inside)
+
+
+def head_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
+    assert x.is_contiguous() and (turns is None or turns.is_contiguous())
+    angles = x.new_empty(1, dtype=torch.float32) if turns is None else turns
+    sizes = x.shape[1], triton.next_power_of_2(x.shape[1] // len(gain)), len(gain) // 2
+    _head_turn[(len(x),)](x, gain, angles, int(turns is not None), *sizes, num_warps=8)
+    return x
+
+
 @triton.jit(do_not_specialize=["gelu"])
 def _narrow(x: Arg, scale: Arg, out: Arg, count: Arg, gelu: Arg, BLOCK: tl.constexpr) -> None:
     place = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     value = tl.load(x + place, place < count).to(tl.float32)
-    if gelu != 0:
+    if gelu == 1:
+        value *= 0.5 + 0.5 * tl.erf(0.7071067812 * value)
+    if gelu == 2:
         value = tl.fdiv(value, 1 + tl.exp(-1.5957691216 * value * (1 + 0.044715 * value * value)))
     tl.store(out + place, (value * (1 / tl.load(scale))).to(out.dtype.element_ty), place < count)
 
 
-def narrow(x: Tensor, scale: Tensor, gelu: bool) -> Tensor:
+def narrow(x: Tensor, scale: Tensor, gelu: plain.Gelu | None) -> Tensor:
     assert x.is_contiguous()
-    out = torch.empty_like(x, dtype=torch.float8_e4m3fn)
-    _narrow[(triton.cdiv(x.numel(), TILE),)](x, scale, out, x.numel(), int(gelu), TILE, num_warps=8)
+    out, kind = torch.empty_like(x, dtype=torch.float8_e4m3fn), (None, "erf", "tanh").index(gelu)
+    _narrow[(triton.cdiv(x.numel(), TILE),)](x, scale, out, x.numel(), kind, TILE, num_warps=8)
     return out
 
 

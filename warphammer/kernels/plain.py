@@ -4,11 +4,14 @@ Tokens `x` are (N, D). A `gain`, `shift` or `gate` is (2, D) float32: its first 
 tokens before `split`, and its second row the rest.
 """
 
+from typing import Literal
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 EPSILON = 1e-6
+Gelu = Literal["erf", "tanh"]
 
 
 def modulate(x: Tensor, gain: Tensor, shift: Tensor, split: int, dtype: torch.dtype) -> Tensor:
@@ -40,10 +43,25 @@ def norm_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
     return torch.view_as_real(pairs * torch.view_as_complex(turns)[:, None]).flatten(1).to(x.dtype)
 
 
-def narrow(x: Tensor, scale: Tensor, gelu: bool) -> Tensor:
-    """`x`, or its tanh GELU, over `scale`, as fp8."""
-    x = F.gelu(x, approximate="tanh") if gelu else x
-    return (x / scale).to(torch.float8_e4m3fn)
+def head_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
+    """`norm_turn` with a norm and `gain` for each head, and RoPE between a head's two halves."""
+    heads = F.rms_norm(x.view(len(x), -1, len(gain)), gain.shape, gain.to(x.dtype), EPSILON)
+    if turns is None:
+        return heads.flatten(1)
+    (a, b), (cos, sin) = heads.chunk(2, 2), turns[:, None].unbind(3)
+    halves = (a * cos).addcmul_(b, -sin).to(x.dtype), (a * sin).addcmul_(b, cos).to(x.dtype)
+    return torch.cat(halves, 2).flatten(1)
+
+
+def activate(x: Tensor, gelu: Gelu | None) -> Tensor:
+    """`x`, or its GELU. May reuse `x`."""
+    apply = F.gelu if x.requires_grad else torch.ops.aten.gelu_
+    return apply(x, approximate="tanh" if gelu == "tanh" else "none") if gelu else x
+
+
+def narrow(x: Tensor, scale: Tensor, gelu: Gelu | None) -> Tensor:
+    """`activate`, over `scale`, as fp8."""
+    return (activate(x, gelu) / scale).to(torch.float8_e4m3fn)
 
 
 def norm_silu(x: Tensor, bias: Tensor, gain: Tensor, out: Tensor) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..kernels import fp8, plain
 from ..kernels.fp8 import FP8, Narrow
@@ -46,9 +47,45 @@ def slots(network: nn.Module) -> Iterator[tuple[str, Layer, str]]:
                 yield name if layer.bare else f"{name}.{part}", layer, part
 
 
+def nested(layers: Mapping[str, nn.Module]) -> Any:
+    """A module that has these layers at their dotted names."""
+    root = nn.Module()
+    for name, layer in layers.items():
+        *path, last = name.split(".")
+        parent = root
+        for step in path:
+            if not hasattr(parent, step):
+                parent.add_module(step, nn.Module())
+            parent = getattr(parent, step)
+        parent.add_module(last, layer)
+    return root
+
+
+def product(
+    x: Tensor | Narrow, weight: Tensor, scale: float | Tensor, bias: Tensor | None
+) -> Tensor:
+    """A linear layer whose weight is multiplied by `scale`."""
+    bias = None if bias is None else bias.to(x.dtype)
+    if isinstance(x, Narrow):
+        if weight.dtype == FP8:
+            return x.linear(weight, scale, bias)
+        x = x.unscaled * x.scale  # the host has widened this weight, to patch it
+    weight = weight.flatten(1).to(x.dtype)
+    if isinstance(scale, Tensor) or (bias is None and scale != 1):
+        return F.linear(x, weight * scale, bias)
+    return x @ weight.T if bias is None else torch.addmm(bias, x, weight.T, alpha=scale)
+
+
 def attend(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
     q, k, v = (each.unflatten(2, (heads, -1)).transpose(1, 2) for each in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def attend_cudnn(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
+    """Nearly twice as fast as flash attention on Hopper and later data-centre cards."""
+    order = ["CUDNN_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "MATH"]
+    with sdpa_kernel([getattr(SDPBackend, name) for name in order], set_priority=True):
+        return attend(q, k, v, heads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +113,7 @@ class Compute:
 
     def linear(self, layer: Layer, x: Tensor | Narrow) -> Tensor:
         with layer.held(self.device) as (weight, bias):
-            assert bias is not None
-            bias = bias.to(x.dtype)
-            if isinstance(x, Narrow):
-                y = x.linear(weight, layer.scale, bias)
-            else:
-                y = torch.addmm(bias, x, weight.flatten(1).to(x.dtype).T, alpha=layer.scale)
+            y = product(x, weight, layer.scale, bias)
         for branch in self.branches.get(layer, ()):
             with branch.down.held(self.device) as (down, _):
                 down = down.to(x.dtype).T
@@ -90,10 +122,14 @@ class Compute:
                 y.addmm_(low, up.to(x.dtype).T, alpha=branch.strength)
         return y
 
-    def feed(self, x: Tensor, gelu: bool = False) -> Tensor | Narrow:
-        """`x`, or its tanh GELU, as the input of bulk layers."""
+    def mix(self, q: Tensor, k: Tensor, v: Tensor, head: int) -> Tensor:
+        """Attention of one clip's tokens (N, D), in heads of that width."""
+        return self.attention(q[None], k[None], v[None], q.shape[1] // head)[0].contiguous()
+
+    def feed(self, x: Tensor, gelu: plain.Gelu | None = None) -> Tensor | Narrow:
+        """`x`, or its GELU, as the input of bulk layers. May reuse `x`."""
         if not self.narrow:
-            return F.gelu(x, approximate="tanh") if gelu else x
+            return plain.activate(x, gelu)
         scale = fp8.scale_for(x)  # GELU makes nothing larger
         return Narrow(self.kernels.narrow(x, scale, gelu), scale, x.dtype)
 

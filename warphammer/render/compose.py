@@ -180,10 +180,10 @@ def _encode(
             middle = (along[:, :3] @ centre.double() + along[:, 3]).to(added.depth)[:, None, None]
             span = middle - radius, middle + radius
     source = added.colour / 255, added.depth, span
-    colour, trust = neutralise(*source, encoding.prior, encoding.mask_floor)
+    colour, trust = neutralise(*source, encoding.prior, encoding)
     if added.object is None or encoding.aux == encoding.prior:
         return colour, trust
-    aux_colour, aux_trust = neutralise(*source, encoding.aux, encoding.mask_floor)
+    aux_colour, aux_trust = neutralise(*source, encoding.aux, encoding)
     return aux_colour.where(added.object[..., None], colour), aux_trust.where(added.object, trust)
 
 

@@ -24,6 +24,9 @@ class Encoding:
 
     `fused` puts everything in the first buffer. `paper` moves the auxiliary points to the second,
     and `split` the prior too.
+
+    As a `control` signal, `depth` and `grey` have mask 0, and depth is white when near and stays
+    clear of the grey of holes.
     """
 
     prior: Style = "colour"
@@ -31,6 +34,7 @@ class Encoding:
     layout: Layout = "fused"
     mask_floor: float = 0.0
     depth_range: DepthRange = "frame"
+    control: bool = False
 
     def __post_init__(self) -> None:
         choices = (
@@ -60,7 +64,7 @@ def footprint_range(depth: Tensor, footprint: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def neutralise(
-    colour: Tensor, depth: Tensor, span: tuple[Tensor, Tensor], style: Style, mask_floor: float
+    colour: Tensor, depth: Tensor, span: tuple[Tensor, Tensor], style: Style, encoding: Encoding
 ) -> tuple[Tensor, Tensor]:
     """The picture g (T, H, W, 1 or 3) and the mask h (T, H, W) of eq. 6, on the footprint."""
     if style == "colour":
@@ -68,4 +72,7 @@ def neutralise(
     light = luminance(colour)
     near, far = span
     picture = light if style == "grey" else ((depth - near) / (far - near + EPSILON)).clamp(0, 1)
-    return picture[..., None], mask_floor + (1 - mask_floor) * light
+    if encoding.control:
+        picture = 1 - 0.4 * picture if style == "depth" else picture
+        return picture[..., None], torch.zeros_like(light)
+    return picture[..., None], encoding.mask_floor + (1 - encoding.mask_floor) * light

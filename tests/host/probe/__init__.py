@@ -1,6 +1,7 @@
 """Test-only nodes that carry any value between a test and the server, as files."""
 
 import string
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class ProbeIn(io.ComfyNode):
     @classmethod
     def execute(cls, name):
         value = torch.load(Path(folder_paths.get_input_directory(), name), weights_only=True)
+        value = value["list"] if isinstance(value, dict) and "list" in value else value
         is_mesh = isinstance(value, dict) and "faces" in value
         return io.NodeOutput(Types.MESH(**value) if is_mesh else value)
 
@@ -29,10 +31,11 @@ class ProbeOut(io.ComfyNode):
     @classmethod
     def define_schema(cls):
         inputs = [io.AnyType.Input("value"), io.String.Input("name")]
+        inputs.append(io.AnyType.Input("after", optional=True))
         return io.Schema("ProbeOut", inputs=inputs, is_output_node=True)
 
     @classmethod
-    def execute(cls, value, name):
+    def execute(cls, value, name, after=None):
         torch.save(value, Path(folder_paths.get_input_directory(), name))
         return io.NodeOutput()
 
@@ -86,9 +89,47 @@ class ProbeFault(io.ComfyNode):
         return io.NodeOutput(helios)
 
 
+class ProbeLayers(io.ComfyNode):
+    """Gives a warp other pixels."""
+
+    @classmethod
+    def define_schema(cls):
+        inputs = [io.AnyType.Input("warp"), io.AnyType.Input("layers")]
+        return io.Schema("ProbeLayers", inputs=inputs, outputs=[io.AnyType.Output()])
+
+    @classmethod
+    def execute(cls, warp, layers):
+        layers = {name: type(warp.photo)(**parts) for name, parts in layers.items()}
+        return io.NodeOutput(replace(warp, **layers))
+
+
+class ProbeCalls(io.ComfyNode):
+    """A MODEL that notes its network's inputs and output in a list, which is filled later."""
+
+    @classmethod
+    def define_schema(cls):
+        outputs = [io.Model.Output(), io.AnyType.Output()]
+        return io.Schema("ProbeCalls", inputs=[io.Model.Input("model")], outputs=outputs)
+
+    @classmethod
+    def fingerprint_inputs(cls, **_):
+        return float("nan")  # never cached
+
+    @classmethod
+    def execute(cls, model):
+        def note(network, x, time, *more, **named):
+            output = network(x, time, *more, **named)
+            calls.append([each.float().cpu() for each in (x, time, output)])
+            return output
+
+        model, calls = model.clone(), []
+        model.add_wrapper("diffusion_model", note)
+        return io.NodeOutput(model, calls)
+
+
 class Probes(ComfyExtension):
     async def get_node_list(self):
-        return [ProbeIn, ProbeOut, ProbeText, ProbeFault]
+        return [ProbeIn, ProbeOut, ProbeText, ProbeFault, ProbeLayers, ProbeCalls]
 
 
 async def comfy_entrypoint():

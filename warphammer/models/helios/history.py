@@ -8,14 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...errors import InputError
-from ...geometry.cache import Cache
-from ...geometry.cameras import CameraPath, Size
+from ...geometry.cameras import Size
 from ...limits import check_frames
 from ...render.compose import compose
 from ...render.encoding import Encoding
-from ...render.warp import Warp, drawing_device, render_warp
-from ...rollout import Lifter, grown
-from ...tensors import CPU, cover, to_bytes
+from ...render.warp import Warp, drawing_device
+from ...rollout import Rollout
+from ...tensors import cover
 from ..wan_vae import SPACE, TIME
 from .tokens import PATCHES, Group, kept
 
@@ -37,28 +36,22 @@ def fitting_size(size: Size) -> Size:
 class Rendered:
     """Our own warp, drawn anew for each chunk, so that its cache can grow."""
 
-    cache: Cache
-    path: CameraPath
-    encoding: Encoding
-    own_views: int
+    rollout: Rollout
 
     @classmethod
     def of(cls, warp: Warp) -> "Rendered":
         encoding = replace(warp.encoding or Encoding(), layout="fused")  # Helios has one buffer
         path = warp.path.framed(fitting_size(warp.path.size))
-        return cls(warp.cache.to(CPU), path, encoding, len(warp.cache.views))
+        return cls(replace(Rollout.of(warp), path=path, encoding=encoding))
 
     def __len__(self) -> int:
-        return len(self.path)
+        return len(self.rollout.path)
 
     def pictures(self, frames: slice, device: torch.device) -> tuple[Tensor, Tensor]:
-        warp = render_warp(self.cache.to(drawing_device(device)), self.path[frames])
-        red, green, blue = (self.cache.photo.image[::4, ::4].float().mean((0, 1)) / 255).tolist()
-        return compose(warp, self.encoding, holes=(red, green, blue))
-
-    def after(self, index: int, frame: Tensor, lift: Lifter) -> "Rendered":
-        camera = self.path[index : index + 1]
-        return replace(self, cache=grown(self.cache, self.own_views, to_bytes(frame), camera, lift))
+        photo = self.rollout.cache.photo.image
+        red, green, blue = (photo[::4, ::4].float().mean((0, 1)) / 255).tolist()
+        warp = self.rollout.warp(frames, device, drawing_device(device))
+        return compose(warp, holes=(red, green, blue))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from .network import Helios
 from .weights import official
 
 KEY = re.compile(
-    r"(?:base_model\.model\.|lora_unet_)?(.+?)\."
+    r"(?:peft\.)?(?:base_model\.model\.|lora_unet_)?(.+?)\."
     r"(?:lora[._](A|down|B|up)(?:\.[^.]+)?\.weight|(alpha))"
 )
 PARTS = {"A": "down", "B": "up"}
@@ -59,8 +59,6 @@ def branches(network: Helios, loras: Iterable[Mounted]) -> dict[Layer, list[Bran
 def load_lora(path: Path, network: Helios, layer: type[Layer] = Layer) -> Lora:
     """Every tensor in the file must find its layer."""
     state, metadata = read_small(path, "LoRA")
-    if isinstance(state.get("peft"), dict):  # the authors' trainer's
-        state = state["peft"] | dict(state.get("extra_state") or {})
     # Kohya's spelling has underscores for dots, so names are compared in that form.
     layers = {
         name.replace(".", "_"): (name, each)
@@ -70,12 +68,12 @@ def load_lora(path: Path, network: Helios, layer: type[Layer] = Layer) -> Lora:
     pairs: dict[str, dict[str, Tensor]] = defaultdict(dict)
     strays = []
     for key, tensor in state.items():
-        match = KEY.fullmatch(str(key))
+        match = KEY.fullmatch(key)
         name = official(match[1]).replace(".", "_") if match else ""
-        if match and name in layers and isinstance(tensor, Tensor):
+        if match and name in layers:
             pairs[name][match[3] or PARTS.get(match[2], match[2])] = tensor
         else:
-            strays.append(str(key))
+            strays.append(key)
     if not pairs:
         raise InputError(f"Nothing in '{path.name}' matches Helios. It is not a Helios LoRA.")
     if strays:

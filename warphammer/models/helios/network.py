@@ -55,8 +55,7 @@ class Attention(nn.Module):
         self, run: Compute, x: Tensor | Narrow, turns: Tensor | None, k: Tensor, v: Tensor
     ) -> Tensor:
         q = _normed(run, self.to_q, self.norm_q, x, turns)
-        mixed = run.attention(q[None], k[None], v[None], q.shape[1] // HEAD)[0].contiguous()
-        return run.linear(self.to_out[0], run.feed(mixed))
+        return run.linear(self.to_out[0], run.feed(run.mix(q, k, v, HEAD)))
 
 
 def _normed(
@@ -99,7 +98,7 @@ class Block(nn.Module):
         x = run.kernels.add(x, self.attn2(run, h, None, *text), None, split)
 
         y = run.linear(self.ffn.net["0"].proj, run.modulate(x, gain2, shift2, split))
-        y = run.linear(self.ffn.net["2"], run.feed(y, gelu=True))
+        y = run.linear(self.ffn.net["2"], run.feed(y, "tanh"))
         return run.kernels.add(x, y, gate2, split)
 
 

@@ -134,7 +134,8 @@ class Sampler:
 
             end = self._decode(x, frames[start : start + FRAMES]) + start
             if lift and history and isinstance(history.warp, Rendered) and end < recipe.frames:
-                history = replace(history, warp=history.warp.after(end - 1, frames[end - 1], lift))
+                grown = history.warp.rollout.after(end - 1, frames[end - 1], lift)
+                history = replace(history, warp=Rendered(grown))
         return frames, torch.stack(chunks)
 
     def _check(
