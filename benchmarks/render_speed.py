@@ -7,9 +7,7 @@ CHECKOUT is your own copy of nv-tlabs/GEN3C. Given ComfyUI, the Render Warp node
 
 import argparse
 import importlib
-import statistics
 import sys
-import time
 import types
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import trimesh
+from harness import DEVICE, Table, hosted
 
 from warphammer.files.pictures import read_photo
 from warphammer.geometry.cameras import Size
@@ -27,23 +26,6 @@ from warphammer.geometry.subject import find_subject
 from warphammer.render.compose import flatten
 from warphammer.render.warp import render_warp
 from warphammer.tensors import resize
-
-
-def timed(work, device, repeats):
-    """Seconds for the first call, the median of the later ones, and GB beyond the result."""
-    seconds, working = [], 0.0
-    for _ in range(1 + repeats):
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-            torch.cuda.reset_peak_memory_stats()
-        start = time.perf_counter()
-        result = work()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-            working = (torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()) / 1e9
-        seconds.append(time.perf_counter() - start)
-        del result
-    return seconds[0], statistics.median(seconds[1:]), working
 
 
 def gen3c(checkout, image, depth, path, device):
@@ -74,15 +56,6 @@ def lumpy_ball(cache, faces):
     return Mesh(vertices.float(), torch.tensor(np.array(ball.faces)), colours.float())
 
 
-def render_node(checkout, device):
-    sys.path.insert(0, str(checkout))
-    importlib.import_module("comfy.cli_args").args.cpu = device.type == "cpu"
-    pack = types.ModuleType("pack")
-    pack.__path__ = [str(Path(__file__).resolve().parents[1])]
-    sys.modules["pack"] = pack
-    return importlib.import_module("pack.nodes.render").RenderWarp
-
-
 @torch.inference_mode()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -97,7 +70,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--nvdiffrast", action="store_true")
     options = parser.parse_args()
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = DEVICE
     size, frames = (Size(1280, 704), 121) if device.type == "cuda" else (Size(640, 384), 33)
     size, frames = options.size or size, options.frames or frames
 
@@ -118,21 +91,13 @@ def main():
             render_warp(meshed_there, path, rasteriser="nvdiffrast")
         )
     if options.comfyui:
-        node = render_node(options.comfyui, device)
+        node = hosted(options.comfyui)("nodes.render").RenderWarp
         cases["node, scene"] = lambda: node.execute(scene, path, 0, 0, "built-in")
         cases[f"node, scene + {mesh}"] = lambda: node.execute(meshed, path, 0, 0, "built-in")
 
-    name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
-    print(f"{name}, {torch.get_num_threads()} threads; {frames} x {size.width}x{size.height}")
-    baseline = None
+    table = Table(f"{frames} x {size.width}x{size.height}", options.repeats)
     for label, work in cases.items():
-        first, median, working = timed(work, device, options.repeats)
-        baseline = baseline or median
-        print(
-            f"{label:40} first {first * 1e3:6.0f} ms, then {median * 1e3:6.0f} ms "
-            f"{baseline / median:6.1f}x  {working:.1f} GB",
-            flush=True,
-        )
+        table.time(label, work)
 
 
 if __name__ == "__main__":

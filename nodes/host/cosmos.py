@@ -12,7 +12,7 @@ import comfy.model_base
 import comfy.sd
 import comfy.supported_models
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...warphammer.errors import InputError
 from ...warphammer.kernels.fp8 import FP8
@@ -88,6 +88,11 @@ def load_model(path: Path, precision: networks.Precision) -> Any:
     storage, (checkpoint, shape) = networks.storage(precision), weights.open_gen3c(path)
     holder = weights.skeleton(shape)
     checkpoint.load(holder, storage, networks.read, runtime.progress(len(checkpoint.entries)))
+    return networks.patcher(assemble(holder, shape, precision))
+
+
+def assemble(holder: nn.Module, shape: weights.Shape, precision: networks.Precision) -> GEN3C:
+    """Core's network with the weights of a filled `skeleton`."""
     state, dtype = {}, networks.compute(runtime.device(0), precision).dtype
     config = Config(settings(shape))
     for key, layer, _ in slots(holder):
@@ -101,7 +106,7 @@ def load_model(path: Path, precision: networks.Precision) -> Any:
     model = GEN3C(config)
     model.diffusion_model.precision = precision
     model.diffusion_model.load_state_dict(state, assign=True)
-    return networks.patcher(model)
+    return model
 
 
 def load_tokenizer(folder: Path) -> Any:

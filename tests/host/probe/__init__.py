@@ -40,6 +40,19 @@ class ProbeOut(io.ComfyNode):
         return io.NodeOutput()
 
 
+class ProbeShape(io.ComfyNode):
+    """Makes the graph run, and fails on NaN."""
+
+    @classmethod
+    def define_schema(cls):
+        return io.Schema("ProbeShape", inputs=[io.AnyType.Input("value")], is_output_node=True)
+
+    @classmethod
+    def execute(cls, value):
+        assert value[-1].isfinite().all()
+        return io.NodeOutput(ui={"shape": list(value.shape)})
+
+
 class ProbeText(io.ComfyNode):
     """Core's Wan text encoder with one thin, random layer. No loader can shrink it."""
 
@@ -129,7 +142,7 @@ class ProbeCalls(io.ComfyNode):
 
 class Probes(ComfyExtension):
     async def get_node_list(self):
-        return [ProbeIn, ProbeOut, ProbeText, ProbeFault, ProbeLayers, ProbeCalls]
+        return [ProbeIn, ProbeOut, ProbeShape, ProbeText, ProbeFault, ProbeLayers, ProbeCalls]
 
 
 async def comfy_entrypoint():
