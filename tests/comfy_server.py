@@ -67,11 +67,13 @@ class Graph:
 
     def add(self, kind, **inputs):
         (info,) = self.server.call(f"/object_info/{kind}").values()
-        for name, (socket, *options) in info["input"]["required"].items():
+        for name, (form, *options) in info["input"]["required"].items():
             if options and "default" in options[0]:
                 inputs.setdefault(name, options[0]["default"])
-            elif socket == "COMBO" and options[0]["options"]:
-                inputs.setdefault(name, options[0]["options"][0])
+            elif (
+                choices := options[0]["options"] if form == "COMBO" else form * (type(form) is list)
+            ):
+                inputs.setdefault(name, choices[0])
         for name, value in inputs.items():
             if isinstance(value, torch.Tensor | dict):
                 torch.save(value, self.server.base / "input" / (file := uuid.uuid4().hex))

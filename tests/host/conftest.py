@@ -1,4 +1,3 @@
-
 import pytest
 import tiny_models as tiny
 from comfy_server import Graph, serve
