@@ -1,5 +1,6 @@
 """The one reader of large models' weights: safe, strict, and a tensor at a time."""
 
+import copy
 import json
 import math
 import shutil
@@ -7,7 +8,7 @@ import struct
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import psutil
 import safetensors
@@ -26,6 +27,7 @@ SCALE = "_scale"  # after an fp8 weight's key
 TYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16, "F8_E4M3": FP8}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
 
+Model = TypeVar("Model", bound=nn.Module)
 Storage = Literal["bf16", "fp8", "as stored"]
 Reader = Callable[[str], Mapping[str, Tensor]]  # maps a safetensors file into memory
 Progress = Callable[[int], object]  # told of each tensor; may raise to cancel
@@ -64,9 +66,35 @@ class Checkpoint:
                 part = opened.get_slice(key)
                 yield Entry(file, key, tuple(part.get_shape()), part.get_dtype())
 
-    def check(self, network: nn.Module) -> None:
-        """Refuse anything but exactly the network's keys and shapes."""
-        wanted = {key: getattr(layer, part).shape for key, layer, part in slots(network)}
+    def under(self, prefix: str) -> "Checkpoint":
+        """The tensors whose keys have that prefix, without it."""
+        part = copy.copy(self)
+        found = self.entries.items()
+        part.entries = {key[len(prefix) :]: each for key, each in found if key.startswith(prefix)}
+        return part
+
+    def build(self, kind: Callable[[Any], Model], dtype: torch.dtype, within: str = "") -> Model:
+        """A network of stock layers, which `kind` makes from the tensors' shapes, and filled.
+
+        Its linear and convolution layers `within` that prefix are in `dtype`; all else is float32.
+        """
+        try:
+            with torch.device("meta"):
+                network = kind({key: entry.shape for key, entry in self.entries.items()})
+        except (LookupError, ValueError, ZeroDivisionError) as error:
+            raise InputError(f"'{self.name}' is incomplete, or another model ({error}).") from error
+        state = network.state_dict()
+        self.check({key: value.shape for key, value in state.items()})
+        plan = dict.fromkeys(state, torch.float32)
+        for name, layer in network.named_modules():
+            if name.startswith(within) and isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d):
+                plan |= {key: dtype for key, _ in layer.named_parameters(name)}
+        tensors = self._tensors(plan, safetensors.torch.load_file, None)
+        network.load_state_dict({key: tensor for key, tensor, _ in tensors}, assign=True)
+        return network.eval().requires_grad_(False)
+
+    def check(self, wanted: Mapping[str, tuple[int, ...]]) -> None:
+        """Refuse anything but exactly these keys and shapes."""
         found = self.entries
         scales = {k + SCALE for k in wanted if k in found and found[k].dtype == "F8_E4M3"}
         faults = {
@@ -142,7 +170,7 @@ class Checkpoint:
                         file.write(values.flatten().view(torch.uint8).numpy().data)
 
     def _plan(self, network: nn.Module, storage: Storage) -> dict[str, torch.dtype]:
-        self.check(network)
+        self.check({key: getattr(layer, part).shape for key, layer, part in slots(network)})
         return {
             key: _stored_type(TYPES[self.entries[key].dtype], layer, part, storage)
             for key, layer, part in slots(network)

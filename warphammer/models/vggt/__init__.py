@@ -1,0 +1,1 @@
+"""VGGT: the cameras and depth of several pictures at once."""
