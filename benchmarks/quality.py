@@ -103,9 +103,13 @@ def main():
                 axis = Rotation.from_matrix(pose[:3, :3]).as_rotvec()
                 error = np.degrees(np.arccos(min(1, axis @ truth["up"] / np.linalg.norm(axis))))
                 table[f"orbit axis, {name}"].append({"degrees": error})
+    print_means(table)
+
+
+def print_means(table):
     for name, rows in table.items():
         means = (f"{key} {np.mean([row[key] for row in rows]):.3f}" for key in rows[0])
-        print(f"{name:24}", *means, sep="  ")
+        print(f"{name:40}", *means, sep="  ")
 
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _clip(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if options.cameras and (options.orbit is not None or options.frames is not None):
         parser.error("--cameras is the whole path: leave out --orbit and --frames")
-    if bool(options.mesh) != options.posed:
-        parser.error("--mesh and --posed go together: the mesh must be in the photo's OpenCV frame")
+    if options.posed and not options.mesh:
+        parser.error("--posed describes a mesh: give --mesh")
     if options.mesh and options.prior:
         parser.error("--mesh is the prior: leave out --prior")
 
@@ -74,8 +74,13 @@ def _parser() -> argparse.ArgumentParser:
         add("--cameras", type=Path, metavar="FILE.npz", help="camera_poses and intrinsics")
         add("--size", type=_size, metavar="WxH", help="crops to this shape; never stretches")
         add("--prior", choices=("inflate", "none"), help="default: inflate")
-        add("--mesh", type=Path, metavar="FILE", help="the object's mesh, as the prior")
-        add("--posed", action="store_true", help="the mesh is in the photo's OpenCV frame")
+        add(
+            "--mesh",
+            type=Path,
+            metavar="FILE",
+            help="the object's mesh, as the prior; it is fitted",
+        )
+        add("--posed", action="store_true", help="the mesh is in the photo's OpenCV frame already")
         add("--device", choices=("cpu", "cuda"), help="default: cuda where there is one")
     summary = "a video model's download as one file that loads quickly"
     add = commands.add_parser(

@@ -25,6 +25,7 @@ from .geometry.paths import camera_path, orbit
 from .limits import check_frames, check_memory, check_pixels
 from .models import depth as depth_models
 from .models.sam import Sam
+from .prior.fit import fit_mesh, report
 from .prior.fuse import fuse, scale_to_mesh
 from .prior.inflate import inflate
 from .prior.outline import check_mask, looks_inverted
@@ -146,12 +147,12 @@ def _lift(given: Given, options: Namespace, device: torch.device) -> Cache:
         if intrinsics is None:
             intrinsics = intrinsics_from_fov(Size.of(image), estimate.fov)
     cache = lift_estimate(image, depth, intrinsics)
-    return scale_to_mesh(cache, given.mesh) if given.mesh else cache
+    return scale_to_mesh(cache, given.mesh) if given.mesh and options.posed else cache
 
 
 def _add_object(cache: Cache, given: Given, options: Namespace, device: torch.device) -> Cache:
     mask, plain = given.mask, options.prior == "none"
-    if given.mesh:
+    if given.mesh and options.posed:
         return fuse(cache, mask, given.mesh)
     if mask is None:
         if plain and given.cameras and options.command == "orbit":
@@ -169,6 +170,10 @@ def _add_object(cache: Cache, given: Given, options: Namespace, device: torch.de
             "Say what it holds with --depth-kind: metric if near is dark; inverse or relative if "
             "it is white."
         )
+    if given.mesh:
+        fit = fit_mesh(cache, mask, given.mesh)
+        _say(report(fit))
+        return fuse(cache, mask, fit.pose.mesh(given.mesh))
     return fuse(cache, mask, None if plain else inflate(cache, mask))
 
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from .geometry.cache import Cache, View
-from .geometry.cameras import CameraPath, pixel_rays
+from .geometry.cameras import CameraPath
 from .render.compose import flatten
 from .render.encoding import Encoding
 from .render.warp import Warp, render_warp
@@ -92,14 +92,8 @@ def _correction(view: View, known: Tensor, near: Tensor, latest: View) -> Tensor
 
 def _seen_through(view: View, others: tuple[View, ...]) -> Tensor:
     """(h, w): the points of `view` in space that another view saw to be empty."""
-    rays = pixel_rays(view.grid, view.grid_intrinsics)
-    points = rays * view.depth.where(view.solid, torch.nan)[..., None]
     found = torch.zeros_like(view.solid)
     for other in others:
-        matrix = other.grid_camera().projections()[0].float() @ view.pose
-        x, y, z = (points @ matrix[:, :3].T + matrix[:, 3]).unbind(2)
-        x, y, (width, height) = x / z, y / z, other.grid
-        inside = (z > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        beyond = other.depth[y.where(inside, 0).long(), x.where(inside, 0).long()]
-        found |= inside & (z < 0.95 * beyond)
+        z, inside, pixel = other.locate(view.world_points())
+        found |= inside & (z < 0.95 * other.depth[pixel])
     return found

@@ -11,18 +11,24 @@ from ..errors import InputError
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
-    """Turn whatever a parser raises on a bad file into an error that names the file."""
     if not path.is_file():
         raise InputError(f"The {what} '{path}' does not exist, or is not a file.")
+    with parsing(path.name, what):
+        yield
+
+
+@contextmanager
+def parsing(name: str, what: str) -> Iterator[None]:
+    """Turn whatever a parser raises on a bad file into an error that names the file."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path.name}: {error}") from error
+        raise InputError(f"{name}: {error}") from error
     except MemoryError:
         raise
     except Exception as error:
         raise InputError(
-            f"Cannot read the {what} '{path.name}': it is truncated, damaged or of another "
+            f"Cannot read the {what} '{name}': it is truncated, damaged or of another "
             f"format ({error}). Save or copy it again."
         ) from error
 

@@ -69,6 +69,18 @@ class View:
         """(h, w, 3) in the view's own camera; NaN where there is no surface."""
         return unproject(self.depth, self.grid_intrinsics)
 
+    def world_points(self) -> Tensor:
+        return self.points() @ self.pose[:3, :3].T + self.pose[:3, 3]
+
+    def locate(self, points: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:
+        """World points' depths, whether they are in the frame, and the nearest pixels' indices."""
+        local = (points - self.pose[:3, 3]) @ self.pose[:3, :3]
+        x, y, z = (local @ self.grid_intrinsics.T).unbind(-1)
+        x, y, (width, height) = x / z, y / z, self.grid
+        inside = (z > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        row, column = y.nan_to_num().clamp(0, height - 1), x.nan_to_num().clamp(0, width - 1)
+        return z, inside, (row.long(), column.long())
+
     def grid_camera(self) -> CameraPath:
         """The view's own camera, one pixel to each depth sample."""
         return CameraPath(self.pose[None], self.grid_intrinsics[None], self.grid)

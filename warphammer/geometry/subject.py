@@ -61,9 +61,7 @@ def object_points(cache: Cache) -> Tensor:
         parts.append(cache.mesh.vertices)
     elif cache.photo.mask is not None:
         views.append((cache.photo, cache.photo.mask & cache.photo.solid))
-    parts += [
-        view.points()[where] @ view.pose[:3, :3].T + view.pose[:3, 3] for view, where in views
-    ]
+    parts += [view.world_points()[where] for view, where in views]
     return torch.cat([part[:: len(part) // SAMPLES + 1].cpu() for part in parts])
 
 

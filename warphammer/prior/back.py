@@ -1,9 +1,13 @@
 """Guesses the depth of an object's hidden side from its visible one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import splu
 
+from ..geometry.cache import View
+from .carve import carve
 from .front import Front
 from .symmetry import mirrored_depths
 
@@ -11,10 +15,11 @@ from .symmetry import mirrored_depths
 MIN_MIRRORED = 0.45
 
 
-def guess_back(front: Front, thickness: float) -> np.ndarray:
+def guess_back(front: Front, thickness: float, aux: Sequence[View] = ()) -> np.ndarray:
     """The depth (h, w) at which each cell's ray leaves the object.
 
-    It is the outline blown up like a balloon, then drawn to whatever a symmetry shows of it.
+    It is the outline blown up like a balloon, then drawn to whatever a symmetry shows of it, and
+    last to what the `aux` views show.
     """
     cells, depth = front.cells, front.depth
     laplacian, rim = _laplacian(front)
@@ -42,6 +47,11 @@ def guess_back(front: Front, thickness: float) -> np.ndarray:
         through += smooth(trust + 0.1 * rim + 1e-3, trust * (mirrored - depth - through)[cells])
 
     back = depth + np.maximum(through * thickness, front.cell)
+    if aux:
+        limit, exits = carve(front, aux)
+        back, trust = np.minimum(back, limit), 10.0 * (exits > 0)[cells]
+        back += smooth(trust + 0.1 * rim + 1e-3, trust * (exits - back)[cells])
+        back = np.maximum(np.minimum(back, limit), depth + front.cell / 4)
     if front.ground is not None:
         floor = front.ground.drop / np.clip(-front.rays @ front.ground.up, 1e-9, None)
         back = np.minimum(back, np.maximum(floor, depth + front.cell / 4))

@@ -74,5 +74,5 @@ def _check_pose(depth: Tensor, surface: Tensor, mask: Tensor) -> None:
         return
     raise InputError(
         f"The mesh is not posed in this scene: seen from the photo's camera, {fault}. "
-        "Use a mesh made from this cache and mask, such as Inflate Object's."
+        "Pose it with Fit Mesh (on the command line, leave out --posed)."
     )

@@ -24,7 +24,8 @@ def inflate(cache: Cache, mask: Tensor, thickness: float = 1.0) -> Mesh:
     """A closed, coloured mesh of the masked object, posed in the scene and resting on its floor."""
     if not thickness > 0:
         raise InputError(f"The thickness is {thickness}. It must be above 0.")
-    view = mark_object(cache.to(CPU).photo, mask)
+    cache = cache.to(CPU)
+    view = mark_object(cache.photo, mask)
     assert view.mask is not None
     inside = view.mask.numpy()
     (box,) = ndimage.find_objects(inside.astype(np.uint8))
@@ -41,7 +42,7 @@ def inflate(cache: Cache, mask: Tensor, thickness: float = 1.0) -> Mesh:
     height, width = view.mask.shape
     cut = (box[0].start == 0, box[0].stop == height, box[1].start == 0, box[1].stop == width)
     front = Front(depth, cells, intrinsics, find_ground(view), cut)
-    back = guess_back(front, thickness)
+    back = guess_back(front, thickness, cache.aux)
 
     # Colours from just inside the outline, which itself is mixed with the background.
     colour = resize(view.image, view.grid).numpy()[box] / np.float32(255)
