@@ -2,14 +2,18 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from .cameras import CameraPath
+from . import editor
+from .camera_files import LoadCameras, SaveCameras, SaveColmap, SavePoints
+from .cameras import CameraPath, ChainCameras, FitCameras, RetimeCameras, ReverseCameras
 from .convert import ConvertModel
 from .gen3c import GEN3CConditioning, GEN3CSampler
 from .gen3c_models import LoadGEN3C, LoadGEN3CTokenizer
 from .helios import HeliosPrompt, HeliosSampler, PseudoHistoryPack
 from .helios_models import LoadHelios, LoRALoader
-from .host import folders
+from .host import folders, routes
 from .lift import DepthLift, LoadDepthModel
+from .meshes import FitMesh, LoadSAM3D, SAM3DReconstruct
+from .multiview import CamerasFromVideo, LoadVGGT, VGGTAlign
 from .prior import Fuse, InflateObject, LoadSAM, ObjectSegment
 from .render import DraftVideo, NeutralizeAux, RenderWarp
 from .storage import LoadCache, SaveCache
@@ -19,6 +23,7 @@ from .wan import WarpToWan
 class WarpHammer(ComfyExtension):
     async def on_load(self) -> None:
         folders.offer_example()
+        routes.serve_json("/warphammer/path", editor.answer)
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return [
@@ -45,4 +50,18 @@ class WarpHammer(ComfyExtension):
             GEN3CConditioning,
             GEN3CSampler,
             WarpToWan,
+            LoadSAM3D,
+            SAM3DReconstruct,
+            FitMesh,
+            LoadVGGT,
+            VGGTAlign,
+            CamerasFromVideo,
+            FitCameras,
+            ChainCameras,
+            ReverseCameras,
+            RetimeCameras,
+            LoadCameras,
+            SaveCameras,
+            SavePoints,
+            SaveColmap,
         ]

@@ -1,120 +1,188 @@
-"""Camera moves."""
+"""Camera paths: making them, fitting others' to the scene, and editing them."""
 
-import inspect
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..warphammer.backbones import FORMATS
-from ..warphammer.geometry import paths
+from ..warphammer.geometry import cameras, editing, paths
 from ..warphammer.geometry.cache import Cache
+from ..warphammer.geometry.keyframes import Script
+from ..warphammer.geometry.recording import Recording
+from ..warphammer.geometry.subject import find_subject, picked_point
 from ..warphammer.limits import MAX_FRAMES
-from .sockets import CATEGORY, CacheSocket, CamerasSocket
+from . import editor, moves, payloads
+from .sockets import CATEGORY, CacheSocket, CamerasSocket, MoveSocket
 
-Setting = tuple[float, float, str]  # least, greatest, tooltip
-SHARE = "as a share of the distance to the subject."
-APPROACH = (-10, 0.95, f"How far to move in (negative: out), {SHARE}")
-FOLLOW = (0, 1, "Turn to keep the subject at its place in the frame.")
-
-# The settings are the library's own parameters, and take their defaults from it.
-MOVES: dict[str, tuple[Callable[..., paths.Move], dict[str, Setting]]] = {
-    "orbit": (
-        paths.orbit,
-        {
-            "angle": (-3600, 3600, "Degrees about the object. Positive goes to the right."),
-            "elevation": (-90, 90, "Degrees that the camera has risen by the end."),
-            "radius": (0.05, 10, f"Where the camera ends, {SHARE}"),
-        },
-    ),
-    "spiral": (
-        paths.spiral,
-        {
-            "radius": (0, 2, f"The widest swing, {SHARE}"),
-            "turns": (-10, 10, "How many circles."),
-            "distance": APPROACH,
-        },
-    ),
-    "dolly": (paths.dolly, {"distance": APPROACH}),
-    "dolly zoom": (paths.dolly_zoom, {"distance": APPROACH}),
-    "truck": (
-        paths.truck,
-        {"distance": (-10, 10, f"How far to the right, {SHARE}"), "follow": FOLLOW},
-    ),
-    "crane": (paths.crane, {"distance": (-10, 10, f"How far up, {SHARE}"), "follow": FOLLOW}),
-    "pan": (
-        paths.pan,
-        {"angle": (-3600, 3600, "Degrees to the right."), "tilt": (-90, 90, "Degrees up.")},
-    ),
-}
+CAMERAS = f"{CATEGORY}/cameras"
 
 
-def _widget(move: Callable[..., paths.Move], name: str, setting: Setting) -> Any:
-    least, greatest, tooltip = setting
-    default = inspect.signature(move).parameters[name].default
-    if isinstance(default, bool):
-        return io.Boolean.Input(name, default=default, tooltip=tooltip)
-    step = 0.5 if greatest >= 90 else 0.01
-    return io.Float.Input(
-        name, default=default, min=least, max=greatest, step=step, tooltip=tooltip
-    )
+def _clip_inputs(frames_tip: str) -> list[io.Input]:
+    return [
+        CacheSocket.Input("cache", tooltip="From Fuse, so that moves centre on the object."),
+        io.Combo.Input(
+            "video_model",
+            options=list(FORMATS),
+            tooltip="Sets the size, length and frame rate. A draft has the photo's shape.",
+        ),
+        io.Int.Input("frames", default=0, min=0, max=MAX_FRAMES, tooltip=frames_tip),
+    ]
+
+
+def _easing_input() -> io.Input:
+    return io.Combo.Input("easing", options=list(paths.EASINGS), tooltip="How it starts and stops.")
+
+
+def _outputs() -> list[io.Output]:
+    numbers = (io.Int.Output(display_name=name) for name in ("width", "height", "length"))
+    return [
+        CamerasSocket.Output(display_name="cameras"),
+        *numbers,
+        io.Float.Output(display_name="fps"),
+    ]
+
+
+def _result(path: cameras.CameraPath, ui: dict[str, Any] | None = None) -> io.NodeOutput:
+    return io.NodeOutput(path, *path.size, len(path), float(path.fps), ui=ui)
 
 
 class CameraPath(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        moves = [
-            io.DynamicCombo.Option(name, [_widget(move, *item) for item in settings.items()])
-            for name, (move, settings) in MOVES.items()
-        ]
         return io.Schema(
             node_id="WarpHammerCameraPath",
             display_name="Camera Path",
-            category=CATEGORY,
+            category=CAMERAS,
             description="A camera move that starts at the photo, fitted to the scene and level "
-            "with its ground.",
-            search_aliases=["orbit", "dolly", "camera move", "trajectory"],
+            "with its ground. After one run, its editor shows the warp live.",
+            search_aliases=["orbit", "dolly", "camera move", "trajectory", "keyframes"],
             inputs=[
-                CacheSocket.Input(
-                    "cache", tooltip="From Fuse, so that moves centre on the object."
-                ),
-                io.Combo.Input(
-                    "video_model",
-                    options=list(FORMATS),
-                    tooltip="Sets the size, length and frame rate. A draft has the photo's shape.",
-                ),
-                io.Int.Input(
-                    "frames",
-                    default=0,
-                    min=0,
-                    max=MAX_FRAMES,
-                    tooltip="0 is the video model's own.",
-                ),
-                io.Combo.Input(
-                    "easing", options=list(paths.EASINGS), tooltip="How the move starts and stops."
-                ),
-                io.DynamicCombo.Input("move", options=moves, tooltip="The kind of move."),
+                *_clip_inputs("0 is the video model's own."),
+                _easing_input(),
+                io.String.Input("path", default="", tooltip="The editor's keyframes and pivot."),
+                moves.move_input(),
             ],
-            outputs=[
-                CamerasSocket.Output(display_name="cameras"),
-                io.Int.Output(display_name="width"),
-                io.Int.Output(display_name="height"),
-                io.Int.Output(display_name="length"),
-                io.Float.Output(display_name="fps"),
-            ],
+            outputs=_outputs(),
+            is_output_node=True,  # so that its editor can run the graph as far as here
         )
 
     @classmethod
     def execute(
-        cls, cache: Cache, video_model: str, frames: int, easing: str, move: dict[str, Any]
+        cls,
+        cache: Cache,
+        video_model: str,
+        frames: int,
+        easing: str,
+        path: str,
+        move: dict[str, Any],
     ) -> io.NodeOutput:
-        clip, (preset, settings) = FORMATS[video_model], MOVES[move["move"]]
-        path = paths.camera_path(
-            cache,
-            preset(**{name: move[name] for name in settings}),
-            frames or clip.frames,
-            clip.size_for(cache.photo.size),
-            clip.fps,
-            easing,
+        clip, script, found = FORMATS[video_model], Script.parse(path), find_subject(cache)
+        subject = replace(found, pivot=picked_point(cache, script.pivot)) if script.pivot else found
+        size, chosen = clip.size_for(cache.photo.size), moves.chosen(move, script)
+        made = paths.camera_path(
+            cache, chosen, frames or clip.frames, size, clip.fps, easing, subject
         )
-        return io.NodeOutput(path, *path.size, len(path), float(path.fps))
+        picked = {"picked": {"place": script.pivot, "pivot": subject.pivot.tolist()}}
+        return _result(made, {"warphammer_scene": [editor.scene(cache, found) | picked]})
+
+
+class FitCameras(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WarpHammerFitCameras",
+            display_name="Fit Cameras",
+            category=CAMERAS,
+            description="Puts a camera move from a file, a film or a 3D viewer onto the photo: it "
+            "starts at the photo's camera and is scaled to the scene.",
+            inputs=[
+                io.MultiType.Input(
+                    "move",
+                    [MoveSocket, io.Custom("LOAD3D_CAMERA")],
+                    tooltip="From Load Cameras or Cameras From Video; or core's 3D camera, which "
+                    "the move then ends at.",
+                ),
+                *_clip_inputs("0 is the video model's own, or for a draft the move's."),
+                io.Float.Input(
+                    "scale",
+                    default=1,
+                    min=0,
+                    max=1000,
+                    step=0.05,
+                    tooltip="Multiplies how far the camera travels.",
+                ),
+            ],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def execute(
+        cls, move: Any, cache: Cache, video_model: str, frames: int, scale: float
+    ) -> io.NodeOutput:
+        clip = FORMATS[video_model]
+        source = move if isinstance(move, Recording) else payloads.recording(move)
+        own = clip.size is None and len(source.poses) > 2
+        length, fps = (len(source.poses), source.fps) if own else (clip.frames, clip.fps)
+        size = clip.size_for(cache.photo.size)
+        return _result(source.fitted(cache, size, frames or length, fps, scale))
+
+
+class ChainCameras(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WarpHammerChainCameras",
+            display_name="Chain Cameras",
+            category=CAMERAS,
+            description="One move and then another, which goes on from where the first ends.",
+            inputs=[
+                CamerasSocket.Input("first", tooltip="It sets the size and the frame rate."),
+                CamerasSocket.Input("second", tooltip="The first, reversed, goes there and back."),
+            ],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def execute(cls, first: cameras.CameraPath, second: cameras.CameraPath) -> io.NodeOutput:
+        return _result(editing.chained(first, second))
+
+
+class ReverseCameras(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WarpHammerReverseCameras",
+            display_name="Reverse Cameras",
+            category=CAMERAS,
+            description="The opposite move, still starting at the photo.",
+            inputs=[CamerasSocket.Input("cameras", tooltip="Any camera path.")],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def execute(cls, cameras: cameras.CameraPath) -> io.NodeOutput:
+        return _result(editing.backwards(cameras))
+
+
+class RetimeCameras(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="WarpHammerRetimeCameras",
+            display_name="Retime Cameras",
+            category=CAMERAS,
+            description="The same move in another number of frames.",
+            inputs=[
+                CamerasSocket.Input("cameras", tooltip="Any camera path."),
+                io.Int.Input(
+                    "frames", default=81, min=1, max=MAX_FRAMES, tooltip="The new length."
+                ),
+                _easing_input(),
+            ],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def execute(cls, cameras: cameras.CameraPath, frames: int, easing: str) -> io.NodeOutput:
+        return _result(editing.retimed(cameras, frames, easing))

@@ -15,7 +15,7 @@ from ..warphammer.models.helios.network import TEXT_ROWS
 from ..warphammer.models.helios.sampler import Prompt, Recipe, Sampler, prompt_texts
 from ..warphammer.render.warp import WORKING_BYTES, Warp
 from ..warphammer.tensors import cover
-from . import lift, sockets
+from . import lift, payloads, sockets
 from .helios_models import HeliosModel
 from .host import networks, runtime, wan
 from .sockets import CATEGORY, HeliosSocket, HistorySocket, WarpSocket
@@ -113,7 +113,7 @@ class PseudoHistoryPack(io.ComfyNode):
     ) -> io.NodeOutput:
         source: Rendered | Given
         if isinstance(warp, Tensor) and mask is not None:
-            source = Given(sockets.colours(warp), mask.reshape(-1, *mask.shape[-2:]))
+            source = Given(payloads.colours(warp), mask.reshape(-1, *mask.shape[-2:]))
         elif not isinstance(warp, Tensor) and mask is None:
             source = Rendered.of(warp)
         else:
@@ -222,7 +222,7 @@ def _prompt(conditioning: list[Any]) -> Prompt:
 def _first_frame(image: Tensor | None, history: PseudoHistory | None) -> Tensor:
     start = history.warp.pictures(slice(1), runtime.device(0))[0][0] if history else None
     if image is not None:
-        photo = sockets.photo(image) / 255
+        photo = payloads.photo(image) / 255
         size = fitting_size(Size.of(photo)) if start is None else Size.of(start)
         return cover(photo[None], size)[0]
     if start is None:

@@ -11,7 +11,7 @@ from ..warphammer.geometry.depth import DEFAULT_RANGE, DepthKind, single_channel
 from ..warphammer.geometry.lift import lift, lift_estimate
 from ..warphammer.models.depth import HUB_MODELS, MODEL_TYPES, WORKING_BYTES, DepthModel
 from ..warphammer.rollout import Lifter
-from . import sockets
+from . import payloads, sockets
 from .host import depth as core_depth
 from .host import folders, runtime
 from .sockets import CATEGORY, CacheSocket, DepthModelSocket
@@ -103,12 +103,12 @@ class DepthLift(io.ComfyNode):
         depth_range: float,
         sky: Tensor | None = None,
     ) -> io.NodeOutput:
-        photo, own_fov = sockets.photo(image), None
+        photo, own_fov = payloads.photo(image), None
         if isinstance(depth, Tensor):
             values = (
-                single_channel(sockets.single(depth, "depth map"))
+                single_channel(payloads.single(depth, "depth map"))
                 if depth.ndim == 4
-                else sockets.mask(depth, "depth map")
+                else payloads.mask(depth, "depth map")
             )
             distance, knows_sky = (
                 to_distance(values, depth_kind, depth_range),
@@ -117,7 +117,7 @@ class DepthLift(io.ComfyNode):
         else:
             distance, own_fov, knows_sky = _estimate(depth, photo)
         intrinsics = intrinsics_from_fov(Size.of(photo), fov or own_fov)
-        sky = None if sky is None else sockets.mask(sky, "sky mask")
+        sky = None if sky is None else payloads.mask(sky, "sky mask")
         return io.NodeOutput(
             (lift if knows_sky else lift_estimate)(photo, distance, intrinsics, sky)
         )
@@ -126,7 +126,7 @@ class DepthLift(io.ComfyNode):
 def _estimate(source: Any, photo: Tensor) -> tuple[Tensor, float | None, bool]:
     """Of core's geometry or our model: the depth, any field of view, and whether it marks sky."""
     if isinstance(source, dict):
-        return *sockets.geometry(source), "mask" in source or "sky" in source
+        return *payloads.geometry(source), "mask" in source or "sky" in source
     estimate = source.load()(photo)
     return estimate.depth, estimate.fov, False
 

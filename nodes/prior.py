@@ -11,11 +11,9 @@ from ..warphammer.models.sam import HUB_MODELS, MODEL_TYPES, WORKING_BYTES, Sam
 from ..warphammer.prior.fuse import fuse
 from ..warphammer.prior.inflate import inflate
 from ..warphammer.prior.segment import STEPS, segment
-from . import sockets
+from . import editor, payloads, sockets
 from .host import folders, runtime
-from .sockets import CATEGORY, CacheSocket, SamSocket
-
-MASK_TIP = "White on the object; any size."
+from .sockets import CATEGORY, MASK_TIP, CacheSocket, SamSocket
 
 
 class LoadSAM(io.ComfyNode):
@@ -66,11 +64,17 @@ class ObjectSegment(io.ComfyNode):
                     default="",
                     tooltip="Pixels to leave out, in the same form.",
                 ),
+                io.String.Input(
+                    "corners",
+                    default="",
+                    tooltip="Two corners of a box about the object, in the same form.",
+                ),
                 io.BoundingBox.Input(
                     "box", optional=True, force_input=True, tooltip="A box about the object."
                 ),
             ],
             outputs=[io.Mask.Output(display_name="mask")],
+            has_intermediate_output=True,
         )
 
     @classmethod
@@ -80,14 +84,20 @@ class ObjectSegment(io.ComfyNode):
         sam: runtime.Managed[Sam],
         points: str,
         background_points: str,
+        corners: str,
         box: Any = None,
     ) -> io.NodeOutput:
-        photo = sockets.photo(image)
-        prompts = sockets.points(points), sockets.points(background_points), sockets.box(box)
+        photo = payloads.photo(image)
+        drawn = [{"x": x, "y": y, "width": 0, "height": 0} for x, y in payloads.points(corners)]
+        bounds = payloads.box(box or drawn)
+        prompts = payloads.points(points), payloads.points(background_points), bounds
         mask = segment(sam.load(), photo, *prompts, on_step=runtime.progress(STEPS))
         if not mask.any():
             raise InputError("No object stands out in this photo. Give a point on it, or a box.")
-        return io.NodeOutput(runtime.result(mask[None].float()))
+        return io.NodeOutput(
+            runtime.result(mask[None].float()),
+            ui={"warphammer_selection": [editor.selection(photo, mask.cpu())]},
+        )
 
 
 class InflateObject(io.ComfyNode):
@@ -118,7 +128,7 @@ class InflateObject(io.ComfyNode):
 
     @classmethod
     def execute(cls, cache: Cache, mask: Tensor, thickness: float) -> io.NodeOutput:
-        return io.NodeOutput(sockets.mesh_to(inflate(cache, sockets.mask(mask), thickness)))
+        return io.NodeOutput(payloads.mesh_to(inflate(cache, payloads.mask(mask), thickness)))
 
 
 class Fuse(io.ComfyNode):
@@ -144,5 +154,5 @@ class Fuse(io.ComfyNode):
 
     @classmethod
     def execute(cls, cache: Cache, mask: Tensor | None = None, mesh: Any = None) -> io.NodeOutput:
-        mask = None if mask is None else sockets.mask(mask)
-        return io.NodeOutput(fuse(cache, mask, None if mesh is None else sockets.mesh_from(mesh)))
+        mask = None if mask is None else payloads.mask(mask)
+        return io.NodeOutput(fuse(cache, mask, None if mesh is None else payloads.mesh_from(mesh)))

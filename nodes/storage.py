@@ -2,10 +2,10 @@
 
 from comfy_api.latest import io
 
-from ..warphammer.files.caches import load_cache, save_cache
+from ..warphammer.files.caches import SUFFIX, load_cache, save_cache
 from ..warphammer.geometry.cache import Cache
 from .host import folders
-from .sockets import CATEGORY, CacheSocket, choose
+from .sockets import CATEGORY, CacheSocket, choose, name_input
 
 
 class SaveCache(io.ComfyNode):
@@ -19,19 +19,16 @@ class SaveCache(io.ComfyNode):
             "new shots need no model.",
             inputs=[
                 CacheSocket.Input("cache", tooltip="From Fuse or Depth Lift."),
-                io.String.Input(
-                    "name", default="scene", tooltip="A number is added; nothing is overwritten."
-                ),
+                name_input("scene"),
             ],
             is_output_node=True,
         )
 
     @classmethod
     def execute(cls, cache: Cache, name: str) -> io.NodeOutput:
-        path = folders.new_cache_file(name)
+        path = folders.new_file(name, SUFFIX)
         save_cache(cache, path)
-        saved = {"filename": path.name, "subfolder": folders.SUBFOLDER, "type": "output"}
-        return io.NodeOutput(ui={"caches": [saved]})
+        return io.NodeOutput(ui=folders.announced(path))
 
 
 class LoadCache(io.ComfyNode):

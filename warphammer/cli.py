@@ -71,7 +71,12 @@ def _parser() -> argparse.ArgumentParser:
         add("--fov", type=_number, metavar="DEG", help="horizontal field of view")
         add("--orbit", type=_number, metavar="DEG", help="positive is to the right (default: 360)")
         add("--frames", type=int, metavar="N", help="default: 97")
-        add("--cameras", type=Path, metavar="FILE.npz", help="camera_poses and intrinsics")
+        add(
+            "--cameras",
+            type=Path,
+            metavar="FILE",
+            help=".npz of camera_poses, or another tool's file",
+        )
         add("--size", type=_size, metavar="WxH", help="crops to this shape; never stretches")
         add("--prior", choices=("inflate", "none"), help="default: inflate")
         add(

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from .backbones import FORMATS
 from .errors import InputError
-from .files.cameras import CameraFile, read_cameras
+from .files.cameras import read_cameras
 from .files.clips import check_video, save_video, save_warp
 from .files.meshes import read_mesh
 from .files.pictures import Photo, read_depth, read_mask, read_photo
@@ -22,10 +22,11 @@ from .geometry.depth import DepthKind, to_distance
 from .geometry.lift import lift, lift_estimate
 from .geometry.mesh import Mesh
 from .geometry.paths import camera_path, orbit
+from .geometry.recording import Recording
 from .limits import check_frames, check_memory, check_pixels
 from .models import depth as depth_models
 from .models.sam import Sam
-from .prior.fit import fit_mesh, report
+from .prior.fit import fit_mesh, posed, report
 from .prior.fuse import fuse, scale_to_mesh
 from .prior.inflate import inflate
 from .prior.outline import check_mask, looks_inverted
@@ -45,7 +46,7 @@ class Given:
     depth: tuple[Tensor, DepthKind] | None
     mask: Tensor | None
     mesh: Mesh | None
-    cameras: CameraFile | None
+    cameras: Recording | None
 
 
 def run(options: Namespace) -> None:
@@ -74,7 +75,9 @@ def run(options: Namespace) -> None:
         check_mask(given.mask)
 
     cache = _add_object(_lift(given, options, device), given, options, device)
-    if given.cameras:
+    if given.cameras and not _in_scene(given, options):
+        path = given.cameras.fitted(cache, size, frames, given.cameras.fps)
+    elif given.cameras:
         poses, lenses = given.cameras.poses, given.cameras.intrinsics
         lenses = cache.photo.intrinsics.expand(frames, 3, 3) if lenses is None else lenses
         path = CameraPath(poses, lenses, own).framed(size)
@@ -112,10 +115,19 @@ def _check_output(options: Namespace, size: Size) -> None:
         raise InputError(f"'{output}' is also the camera file. Choose another output name.")
 
 
-def _intrinsics(given: Given, fov: float | None) -> Tensor | None:
+def _in_scene(given: Given, options: Namespace) -> bool:
+    """Whether the cameras are a plain .npz, in the scene's units and the photo's pixels."""
+    return (
+        given.cameras is not None
+        and given.cameras.size is None
+        and options.cameras.suffix.lower() == ".npz"
+    )
+
+
+def _intrinsics(given: Given, options: Namespace) -> Tensor | None:
     """The photo's intrinsics from the camera file, --fov or EXIF data, in that order."""
-    size = Size.of(given.photo.image)
-    if not given.cameras or given.cameras.intrinsics is None:
+    size, fov = Size.of(given.photo.image), options.fov
+    if not given.cameras or given.cameras.intrinsics is None or not _in_scene(given, options):
         fov = given.photo.fov if fov is None else fov
         return None if fov is None else intrinsics_from_fov(size, fov)
     intrinsics = given.cameras.intrinsics[0]
@@ -133,7 +145,7 @@ def _intrinsics(given: Given, fov: float | None) -> Tensor | None:
 
 
 def _lift(given: Given, options: Namespace, device: torch.device) -> Cache:
-    image, intrinsics = given.photo.image, _intrinsics(given, options.fov)
+    image, intrinsics = given.photo.image, _intrinsics(given, options)
     if given.depth:
         kind = options.depth_kind or given.depth[1]
         depth = to_distance(given.depth[0], kind)
@@ -173,7 +185,7 @@ def _add_object(cache: Cache, given: Given, options: Namespace, device: torch.de
     if given.mesh:
         fit = fit_mesh(cache, mask, given.mesh)
         _say(report(fit))
-        return fuse(cache, mask, fit.pose.mesh(given.mesh))
+        return fuse(cache, mask, posed(cache, mask, given.mesh, fit))
     return fuse(cache, mask, None if plain else inflate(cache, mask))
 
 

@@ -56,7 +56,7 @@ def grown(cache: Cache, own: int, frame: Tensor, camera: CameraPath, lift: Lifte
     view = lift(frame, camera.intrinsics[0]).photo
     warp = render_warp(cache, replace(view, pose=camera.poses[0]).grid_camera())
     flat = flatten(warp)
-    known, typical = flat.depth[0], _median_depth(cache.photo)
+    known, typical = flat.depth[0], cache.photo.median_depth
     depth = view.depth * _correction(view, known, known < SKY * typical, cache.views[-1])
 
     guessed = (known > 0) & (known != warp.photo.depth[0])
@@ -71,15 +71,11 @@ def grown(cache: Cache, own: int, frame: Tensor, camera: CameraPath, lift: Lifte
     return replace(cache, views=(*cache.views[:own], *keyframes))
 
 
-def _median_depth(view: View) -> Tensor:
-    return view.depth[view.solid].median()
-
-
 def _correction(view: View, known: Tensor, near: Tensor, latest: View) -> Tensor:
     """The factor that takes estimated depth to the cache's scale, and makes the two meet."""
     shared = view.solid & (known > 0) & near
     if shared.float().mean() < MIN_OVERLAP:
-        return _median_depth(latest) / _median_depth(view)
+        return torch.tensor(latest.median_depth / view.median_depth)
     error = (known / view.depth).log()
     scale = error[shared].median()
     trusted = shared & ((error - scale).abs() < 2 * AGREEMENT)

@@ -1,5 +1,6 @@
 """Files in ComfyUI's folders. A name from a workflow is only ever looked up among those listed."""
 
+import hashlib
 import json
 import logging
 import re
@@ -11,9 +12,10 @@ from pathlib import Path
 import folder_paths
 
 from ...warphammer.errors import InputError
+from ...warphammer.files import cameras
 from ...warphammer.files.access import writing
-from ...warphammer.files.caches import SUFFIX
 from ...warphammer.models.helios.weights import CONFIG
+from ...warphammer.models.sam3d import weights as sam3d_weights
 
 SUBFOLDER = "warphammer"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "coffee.png"
@@ -76,8 +78,31 @@ def stamp(path: Path) -> tuple[int, int]:
     return status.st_mtime_ns, status.st_size
 
 
+def sam3d() -> dict[str, Path]:
+    """The folders up to three deep in models/ that hold any of SAM 3D's files."""
+    root = Path(folder_paths.models_dir)
+    found = (path.parent for n in (1, 2, 3) for path in root.glob("*/" * n + "s*_[gd]e*.*"))
+    names = {
+        name + suffix for name, _, _ in sam3d_weights.PHASES for suffix in sam3d_weights.SUFFIXES
+    }
+    return {
+        folder.relative_to(root).as_posix(): folder
+        for folder in sorted(set(found))
+        if any((folder / name).is_file() for name in names)
+    }
+
+
 def caches() -> dict[str, Path]:
-    """The cache files in input/, and in the pack's own folder of input/ and output/."""
+    return _stored("*.safetensors")
+
+
+def camera_files() -> dict[str, Path]:
+    found = _stored("*.*", "*/images.txt", "*/sparse/0/images.txt").items()
+    return {name: path for name, path in found if path.suffix.lower() in cameras.SUFFIXES}
+
+
+def _stored(*patterns: str) -> dict[str, Path]:
+    """The matching files in input/, and in the pack's own folder of input/ and output/."""
     inputs = Path(folder_paths.get_input_directory())
     places = {
         f"output/{SUBFOLDER}": Path(folder_paths.get_output_directory(), SUBFOLDER),
@@ -85,22 +110,41 @@ def caches() -> dict[str, Path]:
         "input": inputs,
     }
     return {
-        f"{label}/{path.name}": path
+        f"{label}/{path.relative_to(place).as_posix()}": path
         for label, place in places.items()
-        for path in sorted(place.glob("*.safetensors"))
+        for pattern in patterns
+        for path in sorted(place.glob(pattern))
     }
 
 
-def new_cache_file(name: str) -> Path:
-    """An unused, numbered path in the output folder."""
+def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w \-]{0,79}", name):
-        raise InputError("A cache's name is 1 to 80 letters, digits, spaces, '-' or '_'.")
+        raise InputError("A name is 1 to 80 letters, digits, spaces, '-' or '_'.")
+
+
+def new_file(name: str, suffix: str) -> Path:
+    """An unused, numbered path in the output folder."""
+    check_name(name)
     folder, _, number, _, _ = folder_paths.get_save_image_path(
         f"{SUBFOLDER}/{name}", folder_paths.get_output_directory()
     )
-    while (path := Path(folder, f"{name}_{number:05}_{SUFFIX}")).exists():
+    while (path := Path(folder, f"{name}_{number:05}_{suffix}")).exists():
         number += 1
     return path
+
+
+def announced(path: Path) -> dict[str, list[dict[str, str]]]:
+    """A node's `ui` for a `new_file`."""
+    return {"files": [{"filename": path.name, "subfolder": SUBFOLDER, "type": "output"}]}
+
+
+def temporary(content: bytes, suffix: str) -> str:
+    """The name of a file with that content in temp/, where the page can fetch it."""
+    name = f"warphammer_{hashlib.sha256(content).hexdigest()[:24]}{suffix}"
+    if not (path := Path(folder_paths.get_temp_directory(), name)).exists():
+        with writing(path) as scratch:
+            scratch.write_bytes(content)
+    return name
 
 
 def offer_example() -> None:

@@ -8,6 +8,7 @@ import comfy.model_patcher
 import comfy.utils
 import latent_preview
 import torch
+from comfy_api.latest import ui
 from torch import Tensor, nn
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -26,8 +27,9 @@ class Managed(Generic[Model]):
             if isinstance(layer, nn.LayerNorm):
                 layer.register_forward_pre_hook(_stop_if_cancelled)
 
-    def load(self) -> Model:
-        management.load_models_gpu([self.patcher], self.working_bytes, force_full_load=True)
+    def load(self, working_bytes: int = 0) -> Model:
+        needed = max(working_bytes, self.working_bytes)
+        management.load_models_gpu([self.patcher], needed, force_full_load=True)
         return self.patcher.model
 
 
@@ -41,6 +43,19 @@ def device(working_bytes: int) -> torch.device:
     if chosen.type != "cpu":
         management.free_memory(working_bytes, chosen)
     return chosen
+
+
+def half_type(bfloat: bool = True) -> torch.dtype:
+    """The 16-bit type that the device computes well in, if it has one."""
+    chosen = management.get_torch_device()
+    if bfloat and management.should_use_bf16(chosen):
+        return torch.bfloat16
+    return torch.float16 if management.should_use_fp16(chosen) else torch.float32
+
+
+def shown(image: Tensor, text: str) -> dict[str, Any]:
+    """A node's `ui` for a picture with a report under it."""
+    return ui.PreviewImage(image).as_dict() | {"warphammer_report": [text]}
 
 
 def result(tensor: Tensor) -> Tensor:

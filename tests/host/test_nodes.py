@@ -45,7 +45,7 @@ def rendered(graph, cache, frames=3, **options):
 def saved(graph, cache):
     graph.SaveCache(cache=cache, name="scène 1")
     (output,) = graph.server.run(graph.nodes)["outputs"].values()
-    return graph.server.base / "output" / "warphammer" / output["caches"][0]["filename"]
+    return graph.server.base / "output" / "warphammer" / output["files"][0]["filename"]
 
 
 def test_the_pack_loads_with_all_its_nodes_described(server):

@@ -1,6 +1,7 @@
 """How every file is read and written."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +36,7 @@ def parsing(name: str, what: str) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """A scratch file that replaces `path` only once it is whole."""
+    """A scratch file or folder that replaces `path` only once it is whole."""
     path = path.resolve()
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -44,6 +45,6 @@ def writing(path: Path) -> Iterator[Path]:
             yield scratch
             os.replace(scratch, path)
         finally:
-            scratch.unlink(missing_ok=True)
+            shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write '{path}': {error.strerror or error}.") from error

@@ -65,6 +65,10 @@ class View:
         """(h, w): where there is a surface, as opposed to sky or nothing."""
         return self.depth.isfinite() & (self.depth > 0)
 
+    @property
+    def median_depth(self) -> float:
+        return float(self.depth[self.solid].median())
+
     def points(self) -> Tensor:
         """(h, w, 3) in the view's own camera; NaN where there is no surface."""
         return unproject(self.depth, self.grid_intrinsics)

@@ -109,12 +109,16 @@ def check_poses(poses: Tensor) -> None:
 
 @dataclass(frozen=True, eq=False)
 class CameraPath:
-    """One camera per frame: `poses` (T, 4, 4) and `intrinsics` (T, 3, 3) in pixels of `size`."""
+    """One camera per frame: `poses` (T, 4, 4) and `intrinsics` (T, 3, 3) in pixels of `size`.
+
+    `depth` is the median depth of the scene that it was made for, if that is known.
+    """
 
     poses: Tensor
     intrinsics: Tensor
     size: Size
     fps: float = DEFAULT_FPS
+    depth: float | None = None
 
     def __post_init__(self) -> None:
         check_frames(len(self.poses))

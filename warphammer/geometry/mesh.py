@@ -1,5 +1,6 @@
 """A coloured triangle mesh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..limits import MAX_FACES
+from ..tensors import sample
 
 ON_SURFACE = 0.03  # of an object's diagonal
 
@@ -44,6 +46,15 @@ class Mesh:
             raise InputError("The mesh is damaged: its faces or colours do not match its vertices.")
         if not torch.isfinite(self.vertices).all():
             raise InputError("The mesh has vertices at NaN or infinity. Repair it in a 3D editor.")
+
+    def colours_at(self, pick: Callable[[Tensor], Tensor]) -> Tensor | None:
+        """The colours (M, 3) at the places for which `pick` takes values from those of vertices."""
+        colours = None if self.colours is None else pick(self.colours)
+        if self.texture is None or self.uvs is None:
+            return colours
+        places = (pick(self.uvs) % 1 * 2 - 1)[None, None]
+        texels = sample(self.texture.permute(2, 0, 1) / 255, places)[0, :, 0].T
+        return texels if colours is None else colours * texels
 
     @property
     def tolerance(self) -> float:

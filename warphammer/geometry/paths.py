@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,6 +30,14 @@ class Track:
     position: np.ndarray
     zoom: np.ndarray | float = 1.0
 
+    def cameras(self, intrinsics: torch.Tensor, size: Size) -> CameraPath:
+        """For a photo with these `intrinsics` and this `size`."""
+        poses = np.tile(np.eye(4), (len(self.position), 1, 1))
+        poses[:, :3, :3], poses[:, :3, 3] = self.turn.as_matrix(), self.position
+        lenses = np.tile(intrinsics.cpu().numpy(), (len(poses), 1, 1))
+        lenses[:, :2, :2] *= np.reshape(self.zoom, (-1, 1, 1))
+        return CameraPath(torch.from_numpy(poses).float(), torch.from_numpy(lenses), size)
+
 
 # A move takes the subject and each frame's progress (T, 1), which runs from 0 to 1.
 Move = Callable[[Subject, np.ndarray], Track]
@@ -42,7 +50,7 @@ def orbit(angle: float = 360, elevation: float = 0, radius: float = 1) -> Move:
         raise InputError(f"The orbit's end radius is {radius}. It must be above 0.")
 
     def move(subject: Subject, t: np.ndarray) -> Track:
-        turn = _turn(subject, subject.pivot, angle * t, elevation * t)
+        turn = orbit_turn(subject, subject.pivot, angle * t, elevation * t)
         return Track(turn, subject.pivot - turn.apply(subject.pivot) * (1 + (radius - 1) * t))
 
     return move
@@ -55,7 +63,7 @@ def spiral(radius: float = 0.15, turns: float = 1, distance: float = 0.2) -> Mov
     def move(subject: Subject, t: np.ndarray) -> Track:
         swing = np.degrees(np.arctan(radius * np.sin(np.pi * t)))
         phase = 2 * np.pi * turns * t
-        turn = _turn(subject, subject.pivot, swing * np.cos(phase), swing * np.sin(phase))
+        turn = orbit_turn(subject, subject.pivot, swing * np.cos(phase), swing * np.sin(phase))
         return Track(turn, subject.pivot - turn.apply(subject.pivot) * (1 - distance * t))
 
     return move
@@ -80,7 +88,7 @@ def dolly_zoom(distance: float = 0.4) -> Move:
 
 def truck(distance: float = 0.3, follow: bool = False) -> Move:
     """Slide to the right, level with the ground. With `follow`, turn to keep the subject."""
-    return _slide(distance, follow, lambda subject: _right(subject, np.array([0, 0, 1])))
+    return _slide(distance, follow, lambda subject: right_of(subject, np.array([0, 0, 1])))
 
 
 def crane(distance: float = 0.3, follow: bool = True) -> Move:
@@ -93,7 +101,7 @@ def pan(angle: float = 20, tilt: float = 0) -> Move:
 
     def move(subject: Subject, t: np.ndarray) -> Track:
         return Track(
-            _turn(subject, np.array([0, 0, 1]), -angle * t, -tilt * t), np.zeros((len(t), 3))
+            orbit_turn(subject, np.array([0, 0, 1]), -angle * t, -tilt * t), np.zeros((len(t), 3))
         )
 
     return move
@@ -106,17 +114,13 @@ def camera_path(
     size: Size | None = None,
     fps: float = DEFAULT_FPS,
     easing: str = "linear",
+    subject: Subject | None = None,
 ) -> CameraPath:
     """`frames` cameras along `move`. The first is the photo's, and the last ends the move."""
     check_frames(frames)
-    track = move(find_subject(cache), EASINGS[easing](np.linspace(0, 1, frames))[:, None])
-    poses = np.tile(np.eye(4), (frames, 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = track.turn.as_matrix(), track.position
-    intrinsics = np.tile(cache.photo.intrinsics.cpu().numpy(), (frames, 1, 1))
-    intrinsics[:, :2, :2] *= np.reshape(track.zoom, (-1, 1, 1))
-    path = CameraPath(
-        torch.from_numpy(poses).float(), torch.from_numpy(intrinsics), cache.photo.size, fps
-    )
+    photo, times = cache.photo, EASINGS[easing](np.linspace(0, 1, frames))
+    track = move(subject or find_subject(cache), times[:, None])
+    path = replace(track.cameras(photo.intrinsics, photo.size), fps=fps, depth=photo.median_depth)
     return path.framed(size or path.size)
 
 
@@ -126,25 +130,25 @@ def _slide(distance: float, follow: bool, direction: Callable[[Subject], np.ndar
         if not follow:
             return Track(Rotation.identity(len(t)), position)
         sight = subject.pivot - position
-        right = _right(subject, subject.pivot)
+        right = right_of(subject, subject.pivot)
         ahead = np.cross(subject.up, right)
         heading = np.arctan2(-sight @ right, sight @ ahead)
         dip = np.arcsin(-sight @ subject.up / np.linalg.norm(sight, axis=1))
         heading, dip = np.degrees([heading, dip - dip[0]])[..., None]
-        return Track(_turn(subject, subject.pivot, heading, dip), position)
+        return Track(orbit_turn(subject, subject.pivot, heading, dip), position)
 
     return move
 
 
-def _turn(subject: Subject, sight: np.ndarray, left: np.ndarray, down: np.ndarray) -> Rotation:
+def orbit_turn(subject: Subject, sight: np.ndarray, left: np.ndarray, down: np.ndarray) -> Rotation:
     """Tilt a line of `sight` down, then swing it to the left about the vertical; in degrees."""
     if not (np.isfinite(left).all() and np.isfinite(down).all()):
         raise InputError("A camera angle is NaN or infinite. Give it in degrees.")
     swing = Rotation.from_rotvec(subject.up * left, degrees=True)
-    return swing * Rotation.from_rotvec(-_right(subject, sight) * down, degrees=True)
+    return swing * Rotation.from_rotvec(-right_of(subject, sight) * down, degrees=True)
 
 
-def _right(subject: Subject, sight: np.ndarray) -> np.ndarray:
+def right_of(subject: Subject, sight: np.ndarray) -> np.ndarray:
     right = np.cross(sight, subject.up)
     return right / np.linalg.norm(right)
 

@@ -53,6 +53,15 @@ def find_subject(cache: Cache) -> Subject:
     return Subject(np.linalg.lstsq(axes, middles, rcond=None)[0], up)
 
 
+def picked_point(cache: Cache, place: tuple[float, float]) -> np.ndarray:
+    """The surface nearest to a `place` in the photo, given as shares of its width and height."""
+    photo = cache.photo
+    solid = photo.solid.cpu().nonzero()
+    wanted = torch.tensor(place[::-1]) * torch.tensor(photo.depth.shape) - 0.5
+    row, column = solid[(solid - wanted).square().sum(1).argmin()]
+    return photo.points()[row, column].cpu().double().numpy()
+
+
 def object_points(cache: Cache) -> Tensor:
     """A sample (N, 3) of all that is known of the object, on the CPU. It may be empty."""
     parts = [torch.empty(0, 3)]

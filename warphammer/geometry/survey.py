@@ -33,11 +33,11 @@ class Survey:
     def size(self) -> Size:
         return Size.of(self.depth[0])
 
-    def path(self, fps: float) -> CameraPath:
-        """The cameras from the first one's point of view, in units of its median depth."""
-        poses, depth = (
-            (self.poses[0].double().inverse() @ self.poses.double()).float(),
-            self.depth[0],
-        )
-        poses[:, :3, 3] /= depth[depth.isfinite() & (depth > 0)].median()
-        return CameraPath(poses, self.intrinsics, self.size, fps)
+    def path(self) -> CameraPath:
+        """The cameras from the first one's point of view. A lens that barely changes is held."""
+        poses, depth = self.poses[0].double().inverse() @ self.poses.double(), self.depth[0]
+        focal, lenses = self.intrinsics[:, 0, 0], self.intrinsics
+        if focal.quantile(0.9) < 1.1 * focal.quantile(0.1):
+            lenses = lenses.median(0).values.expand_as(lenses)
+        median = float(depth[depth.isfinite() & (depth > 0)].median())
+        return CameraPath(poses.float(), lenses, self.size, depth=median)

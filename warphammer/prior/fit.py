@@ -1,11 +1,12 @@
 """Poses any mesh on the photo's object, with no starting guess."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy import ndimage
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..geometry.cache import Cache
@@ -15,6 +16,7 @@ from ..geometry.subject import find_up
 from ..render.triangles import Triangles
 from ..tensors import CPU, moved, resize
 from .fuse import fuse
+from .inflate import inflate
 from .refit import FINE, ROUGH, Fit, measure, refit, sights
 from .search import starts
 from .sight import Samples
@@ -83,17 +85,28 @@ def fit_mesh(
     return measure(samples, nudge.after(best.pose, few.points, up), fine) if nudge else best
 
 
+def posed(cache: Cache, mask: Tensor, mesh: Mesh, fit: Fit) -> Mesh:
+    """The mesh in the scene. One with no colours takes those of the nearest inflated surface."""
+    mesh = fit.pose.mesh(moved(mesh, CPU))
+    if mesh.colours is not None or mesh.texture is not None:
+        return mesh
+    painted = inflate(cache, mask)
+    assert painted.colours is not None
+    nearest = KDTree(painted.vertices[::3]).query(mesh.vertices, eps=0.5, workers=-1)[1]
+    return replace(mesh, colours=painted.colours[::3][nearest])
+
+
 def report(fit: Fit) -> str:
     text = f"Fit score {fit.score:.2f}: the mesh and the mask overlap by {fit.overlap:.0%}."
     doubt = " Warning: this mesh may not be the object in the photo. Check the mesh and the mask."
     return text + doubt * (fit.score < GOOD_SCORE)
 
 
-def overlay(cache: Cache, mask: Tensor, posed: Mesh) -> Tensor:
+def overlay(cache: Cache, mask: Tensor, mesh: Mesh) -> Tensor:
     """(H, W, 3): the mesh over the dimmed photo, with the mask's outline in green."""
     photo = fuse(cache, mask).photo
     assert photo.mask is not None
-    layer = Triangles(posed).draw(photo.grid_camera().projections(), photo.grid)
+    layer = Triangles(mesh).draw(photo.grid_camera().projections(), photo.grid)
     shown, picture = layer.depth[0] > 0, resize(photo.image, photo.grid) / 255
     relief = torch.stack(torch.gradient(layer.depth[0].clamp_min(1e-20).log())).norm(dim=0)
     light = 0.4 + 0.6 * (1 + (relief * photo.grid_intrinsics[0, 0]) ** 2).rsqrt()

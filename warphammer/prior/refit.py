@@ -99,7 +99,7 @@ def refit(
         if np.abs(step).max() < 3e-4:
             break
     fit = measure(shaped, pose, views)
-    return replace(fit, cost=fit.cost + strain @ strain)
+    return replace(fit, cost=fit.cost + float(strain @ strain))
 
 
 def _terms(samples: Samples, pose: Similarity, splat: Splat, sight: Sight) -> Iterator[Term]:

@@ -11,7 +11,7 @@ from ..geometry.cache import View
 from ..geometry.cameras import Size, crop_intrinsics, resize_intrinsics
 from ..geometry.depth import resample_inverse
 from ..geometry.mesh import Mesh
-from ..tensors import fill_nearest, resize, sample
+from ..tensors import fill_nearest, resize
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,7 @@ class Samples:
         def mixed(values: torch.Tensor) -> torch.Tensor:
             return (values[mesh.faces[faces]] * shares).sum(1)
 
-        colours = None if mesh.colours is None else mixed(mesh.colours)
-        if mesh.texture is not None and mesh.uvs is not None:
-            places = (mixed(mesh.uvs) % 1 * 2 - 1)[None, None]
-            texels = sample(mesh.texture.permute(2, 0, 1) / 255, places)[0, :, 0].T
-            colours = texels if colours is None else colours * texels
+        colours = mesh.colours_at(mixed)
         return cls(
             mixed(mesh.vertices).numpy(),
             (normals[faces] / areas[faces, None]).float().numpy(),
