@@ -17,6 +17,7 @@ from .multiview import CamerasFromVideo, LoadVGGT, VGGTAlign
 from .prior import Fuse, InflateObject, LoadSAM, ObjectSegment
 from .render import DraftVideo, NeutralizeAux, RenderWarp
 from .storage import LoadCache, SaveCache
+from .training import TrainWarpLoRA
 from .wan import WarpToWan
 
 
@@ -64,4 +65,5 @@ class WarpHammer(ComfyExtension):
             SaveCameras,
             SavePoints,
             SaveColmap,
+            TrainWarpLoRA,
         ]

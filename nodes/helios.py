@@ -204,14 +204,14 @@ class HeliosSampler(io.ComfyNode):
             runtime.device,
         )
         photo, lifter = _first_frame(image, history), lift.lifter(depth_model)
-        images, latents = sampler(photo, _prompt(prompt), recipe, history, lifter)
+        images, latents = sampler(photo, prompt_of(prompt), recipe, history, lifter)
         own = history.warp if history else None
         fps = own.rollout.path.fps if isinstance(own, Rendered) else FORMATS["Helios"].fps
         latent = {"samples": runtime.result(wan.FORMAT.process_out(latents))}
         return io.NodeOutput(runtime.result(images), latent, float(fps))
 
 
-def _prompt(conditioning: list[Any]) -> Prompt:
+def prompt_of(conditioning: list[Any]) -> Prompt:
     if len(conditioning) != 1:
         raise InputError("Helios takes one prompt. Connect Helios Prompt directly.")
     ((plain, extras),) = conditioning

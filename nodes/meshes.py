@@ -134,7 +134,7 @@ class FitMesh(io.ComfyNode):
                 io.MultiType.Input(
                     "mesh",
                     [io.Mesh, *map(io.Custom, FILES)],
-                    tooltip="A MESH or a 3D file, in any pose. With no colours it gets the photo's.",
+                    tooltip="A MESH or 3D file in any pose. A bare one gets the photo's colours.",
                 ),
                 *nudges,
             ],

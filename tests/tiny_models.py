@@ -300,3 +300,10 @@ def prompt(name, rows=9):
 
 def latent_statistics():
     return 0.3 * draw("mean", 16), 0.5 + 0.3 * draw("std", 16).abs()
+
+
+def training_latents():
+    """A window's target, first, still and warp latents, and masks about the training threshold."""
+    shapes = {"target": 9, "first": 1, "still": 1, "warp": 9}
+    masks = draw("training mask", 33, 8, 16).repeat_interleave(8, 1).repeat_interleave(8, 2) > 0.2
+    return [draw(f"training {name}", 16, n, 8, 16) for name, n in shapes.items()], masks.float()

@@ -72,6 +72,16 @@ def output_file(kind: str, name: str) -> Path:
     return Path(folder_paths.get_output_directory(), kind, f"{name}.safetensors")
 
 
+def lora_file(name: str) -> Path:
+    check_name(name)
+    return Path(folder_paths.get_folder_paths("loras")[0], f"{name}.safetensors")
+
+
+def checkpoints() -> Path:
+    """Where unfinished training is kept."""
+    return Path(folder_paths.get_output_directory(), SUBFOLDER, "training")
+
+
 def stamp(path: Path) -> tuple[int, int]:
     """What tells the host that a file has changed."""
     status = path.stat()

@@ -52,6 +52,12 @@ def load(patchers: Sequence[Any], working_bytes: int) -> None:
     management.load_models_gpu(list(patchers), working_bytes)
 
 
+def spare(patcher: Any) -> int:
+    """The device memory that is left once the whole of that model is on it."""
+    waiting = patcher.model_size() - patcher.loaded_size()
+    return int(management.get_free_memory() - waiting - management.extra_reserved_memory())
+
+
 def read(path: str | Path) -> dict[str, Tensor]:
     """A safetensors file, mapped in the way that the host's patcher streams from."""
     return comfy.utils.load_torch_file(str(path))

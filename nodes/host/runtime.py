@@ -1,5 +1,6 @@
 """Devices, model management, progress and cancelling."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -56,6 +57,14 @@ def half_type(bfloat: bool = True) -> torch.dtype:
 def shown(image: Tensor, text: str) -> dict[str, Any]:
     """A node's `ui` for a picture with a report under it."""
     return ui.PreviewImage(image).as_dict() | {"warphammer_report": [text]}
+
+
+def say(text: str, node: str) -> None:
+    """Show `text` on a node while it runs."""
+    from server import PromptServer
+
+    logging.info(text)
+    PromptServer.instance.send_progress_text(text, node)
 
 
 def result(tensor: Tensor) -> Tensor:

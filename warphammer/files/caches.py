@@ -3,14 +3,13 @@
 from pathlib import Path
 
 import safetensors
-import safetensors.torch
-import torch
 from torch import Tensor
 
 from ..errors import InputError
 from ..geometry.cache import Cache, View
 from ..geometry.mesh import Mesh
-from .access import reading, writing
+from .access import reading
+from .tensors import write_tensors
 
 FORMAT, VERSION = "warphammer-cache", 1
 SUFFIX = ".cache.safetensors"
@@ -21,16 +20,13 @@ def save_cache(cache: Cache, path: Path) -> None:
     for group, views in (("views", cache.views), ("aux", cache.aux)):
         parts |= {f"{group}.{index}": view for index, view in enumerate(views)}
     tensors = {
-        f"{name}.{field}": value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        f"{name}.{field}": value
         for name, part in parts.items()
         if part is not None
         for field, value in vars(part).items()
         if value is not None
     }
-    with writing(path) as scratch:
-        scratch.write_bytes(
-            safetensors.torch.save(tensors, {"format": FORMAT, "version": str(VERSION)})
-        )
+    write_tensors(tensors, {"format": FORMAT, "version": str(VERSION)}, path)
 
 
 def load_cache(path: Path) -> Cache:

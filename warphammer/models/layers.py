@@ -111,9 +111,19 @@ class Compute:
     narrow: bool = False
     branches: Mapping[Layer, Sequence[Branch]] = field(default_factory=dict)
 
-    def linear(self, layer: Layer, x: Tensor | Narrow) -> Tensor:
+    def held(self, layer: Layer) -> AbstractContextManager[tuple[Tensor, Tensor | None]]:
+        return layer.held(self.device)
+
+    def block(self, block: nn.Module, *inputs: Any) -> Tensor:
+        return block(self, *inputs)
+
+    def trunk(self, layer: Layer, x: Tensor | Narrow) -> Tensor:
+        """`linear` without the branches."""
         with layer.held(self.device) as (weight, bias):
-            y = product(x, weight, layer.scale, bias)
+            return product(x, weight, layer.scale, bias)
+
+    def linear(self, layer: Layer, x: Tensor | Narrow) -> Tensor:
+        y = self.trunk(layer, x)
         for branch in self.branches.get(layer, ()):
             with branch.down.held(self.device) as (down, _):
                 down = down.to(x.dtype).T

@@ -15,7 +15,7 @@ from ...render.encoding import Encoding
 from ...render.warp import Warp, drawing_device
 from ...rollout import Rollout
 from ...tensors import cover
-from ..wan_vae import SPACE, TIME
+from ..wan_vae import SPACE, TIME, WanCodec
 from .tokens import PATCHES, Group, kept
 
 FRAMES, LATENTS = 33, 9  # of a chunk
@@ -23,6 +23,8 @@ LONG, MID = 16, 2  # latents of history; one more is short
 WINDOW = LONG + MID + 1
 TARGET_TIMES = list(range(1 + WINDOW, 1 + WINDOW + LATENTS))
 MULTIPLE, NATIVE_PIXELS, MAX_PIXELS = 64, 640 * 384, 1280 * 768
+HISTORY_NOISE = (0.111, 0.135)
+DRAWING_BYTES = 150  # for each pixel of a chunk
 
 
 def fitting_size(size: Size) -> Size:
@@ -163,3 +165,17 @@ def plain_groups(prefix: Tensor, window: Tensor) -> list[Group]:
         Group("patch_mid", mid, list(range(1 + LONG, WINDOW))),
         Group("patch_short", torch.cat([prefix, short], 1), [0, WINDOW]),
     ]
+
+
+def held_still(codec: WanCodec, photo: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the last latent of a chunk that shows only the photo (H, W, 3). They differ."""
+    clip = codec.encode(photo.expand(FRAMES, -1, -1, -1))
+    return clip[:, :1].clone(), clip[:, -1:].clone()
+
+
+def noised(latents: Tensor, generator: torch.Generator) -> Tensor:
+    """History as Helios was trained to see it: each latent with its own light noise."""
+    low, high = HISTORY_NOISE
+    share = low + (high - low) * torch.rand(latents.shape[1], 1, 1, generator=generator)
+    noise = torch.randn(latents.shape, generator=generator)
+    return latents.lerp(noise.to(latents.device), share.to(latents.device))

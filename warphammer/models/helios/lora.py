@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ...checkpoints import read_small
 from ...errors import InputError
 from ...files.access import reading
+from ...files.tensors import write_tensors
 from ..layers import Branch, Layer
 from .network import Helios
 from .weights import official
@@ -35,6 +36,13 @@ class Lora(nn.Module):
         self.scales: list[float] = []
         self.downs: Any = nn.ModuleList()
         self.ups: Any = nn.ModuleList()
+
+    def add(self, name: str, down: Tensor, up: Tensor, scale: float, layer: type[Layer]) -> None:
+        self.names.append(name)
+        self.scales.append(scale)
+        for weight, holders in ((down, self.downs), (up, self.ups)):
+            holders.append(layer(*weight.shape, bias=False))
+            holders[-1].weight = nn.Parameter(weight.detach().contiguous(), False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +95,18 @@ def load_lora(path: Path, network: Helios, layer: type[Layer] = Layer) -> Lora:
         name, target = layers[flat]
         rank = _rank(parts, target, f"'{path.name}' matches Helios only in part: {name}")
         alpha = float(parts.get("alpha", settings.get("lora_alpha", rank)))
-        lora.names.append(name)
-        lora.scales.append(alpha / (math.sqrt(rank) if settings.get("use_rslora") else rank))
-        for side, holders in (("down", lora.downs), ("up", lora.ups)):
-            holder = layer(*parts[side].shape, bias=False)
-            holder.weight = nn.Parameter(parts[side].detach().contiguous(), False)
-            holders.append(holder)
+        scale = alpha / (math.sqrt(rank) if settings.get("use_rslora") else rank)
+        lora.add(name, parts["down"], parts["up"], scale, layer)
     return lora
+
+
+def save_lora(lora: Lora, path: Path) -> None:
+    """With the keys of the authors' released file, and each scale folded in."""
+    state = {}
+    for name, scale, down, up in zip(lora.names, lora.scales, lora.downs, lora.ups, strict=True):
+        state[f"transformer.{name}.lora_A.weight"] = down.weight
+        state[f"transformer.{name}.lora_B.weight"] = up.weight * scale
+    write_tensors(state, {"format": "pt"}, path)
 
 
 def _rank(parts: dict[str, Tensor], target: Layer, subject: str) -> int:

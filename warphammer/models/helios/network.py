@@ -62,7 +62,7 @@ def _normed(
     run: Compute, layer: Layer, norm: Layer, x: Tensor | Narrow, turns: Tensor | None
 ) -> Tensor:
     y = run.linear(layer, x)
-    with norm.held(run.device) as (gain, _):
+    with run.held(norm) as (gain, _):
         return run.kernels.norm_turn(y, gain, turns)
 
 
@@ -86,13 +86,13 @@ class Block(nn.Module):
         text: tuple[Tensor, Tensor],
     ) -> Tensor:
         """The tokens before `split` are history, and take the first row of `times` (2, 6, D)."""
-        with self.scale_shift_table.held(run.device) as (table, _):
+        with run.held(self.scale_shift_table) as (table, _):
             shift1, gain1, gate1, shift2, gain2, gate2 = (times + table).unbind(1)
         h = run.modulate(x, gain1, shift1, split)
         y = self.attn1(run, h, turns, *self.attn1.keys(run, h, turns))
         x = run.kernels.add(x, y, gate1, split)
 
-        with self.norm2.held(run.device) as (gain, shift):
+        with run.held(self.norm2) as (gain, shift):
             assert shift is not None
             h = run.modulate(x[split:], gain.float().expand(2, -1), shift.float().expand(2, -1), 0)
         x = run.kernels.add(x, self.attn2(run, h, None, *text), None, split)
@@ -148,9 +148,9 @@ class Helios(nn.Module):
         x, turns = torch.cat([history.values, own.values]), torch.cat([history.turns, own.turns])
         embedded, times = self._times(run, time)
         for block, keys in zip(self.blocks, text, strict=True):
-            x = block(run, x, turns, split, times, keys)
+            x = run.block(block, x, turns, split, times, keys)
 
-        with self.norm_out.scale_shift_table.held(run.device) as (table, _):
+        with run.held(self.norm_out.scale_shift_table) as (table, _):
             shift, scale = (embedded[:, None] + table).unbind(1)
         x = plain.modulate(x[split:].float(), 1 + scale, shift, 0, run.dtype)
         _, frames, height, width = target.latents.shape

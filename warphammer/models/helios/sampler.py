@@ -15,15 +15,24 @@ from ...rollout import Lifter
 from ...tensors import CPU, allocate
 from ..layers import Compute
 from ..wan_vae import WanCodec
-from .history import FRAMES, LATENTS, TARGET_TIMES, WINDOW, PseudoHistory, Rendered, plain_groups
+from .history import (
+    DRAWING_BYTES,
+    FRAMES,
+    LATENTS,
+    TARGET_TIMES,
+    WINDOW,
+    PseudoHistory,
+    Rendered,
+    held_still,
+    noised,
+    plain_groups,
+)
 from .lora import Mounted, branches
 from .network import Helios, Text
 from .schedule import STAGES, Schedule
 from .tokens import Group
 
 TRIGGER = "camctl23x."
-HISTORY_NOISE = (0.111, 0.135)
-DRAWING_BYTES = 150  # for each pixel of a chunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +41,14 @@ class Prompt:
 
     plain: Tensor
     triggered: Tensor | None = None
+
+    def check(self, network: Helios, triggered: bool) -> None:
+        if triggered and self.triggered is None:
+            raise InputError("A camera LoRA needs its trigger. Encode the text with Helios Prompt.")
+        if self.plain.shape[1] != network.shape.text:
+            raise InputError(
+                "The prompt is not from Wan's text encoder. Load UMT5-XXL as type wan."
+            )
 
 
 def prompt_texts(text: str) -> tuple[str, str]:
@@ -95,21 +112,21 @@ class Sampler:
         frames = allocate((recipe.frames, *photo.shape), torch.float32, CPU)
         chunks: list[Tensor] = []
         texts: list[Text] = []
-        clip = self.codec.encode(photo.to(device).expand(FRAMES, -1, -1, -1))
-        first, still = clip[:, :1], clip[:, -1:]
+        first, still = held_still(self.codec, photo.to(device))
+        shape = len(first), LATENTS, *first.shape[2:]
         if history is None:
-            first, still = _noised(first, generator), _noised(still, generator)
+            first, still = noised(first, generator), noised(still, generator)
         window, prefix = F.pad(still, (0, 0, 0, 0, WINDOW - 1, 0)), first
         runs = self._runs()
 
         for start in recipe.starts:
-            noise = torch.randn(clip.shape, generator=generator).to(device)
+            noise = torch.randn(shape, generator=generator).to(device)
             later = opening = plain_groups(first, window)
             if history is not None:
-                prefix = prefix if start else _noised(first, generator)
+                prefix = prefix if start else noised(first, generator)
                 self.room(DRAWING_BYTES * FRAMES * Size.of(photo).pixels)
                 images, visible = history.chunk(start, device)
-                latents = _noised(self.codec.encode(images), generator)
+                latents = noised(self.codec.encode(images), generator)
                 del images
                 # Once there is real history, stage 0 does not see the still.
                 filled = min(LATENTS * len(chunks), WINDOW) or 1
@@ -148,12 +165,7 @@ class Sampler:
     ) -> None:
         check_frames(recipe.frames)
         check_memory(recipe.frames, size, 12, CPU)
-        if prompt.plain.shape[1] != self.network.shape.text:
-            raise InputError(
-                "The prompt is not from Wan's text encoder. Load UMT5-XXL as type wan."
-            )
-        if history and self.loras and prompt.triggered is None:
-            raise InputError("A camera LoRA needs its trigger. Encode the text with Helios Prompt.")
+        prompt.check(self.network, bool(history and self.loras))
         if history and recipe.frames > len(history.warp):
             raise InputError(
                 f"{recipe.frames} frames are asked for and the warp has {len(history.warp)}. Set "
@@ -212,11 +224,3 @@ class _Stage:
     text: Text
     groups: Sequence[Group]
     times: list[int]
-
-
-def _noised(latents: Tensor, generator: torch.Generator) -> Tensor:
-    """History as Helios was trained to see it: each latent with its own light noise."""
-    low, high = HISTORY_NOISE
-    share = low + (high - low) * torch.rand(latents.shape[1], 1, 1, generator=generator)
-    noise = torch.randn(latents.shape, generator=generator)
-    return latents.lerp(noise.to(latents.device), share.to(latents.device))

@@ -52,10 +52,8 @@ class Schedule:
 
     def levels(self, stage: int, steps: int, tokens: int) -> list[tuple[int, float]]:
         """Each step's time and sigma. `tokens` counts the target before this stage enlarges it."""
-        count = self.num_train_timesteps
-        high, end = self._times(stage)
-        low = high + (end - high) * (count - 1) / count
-        sigmas = np.linspace(0.999, 0.999 / count, steps + 1)[:-1]
+        high, low = self._span(stage)
+        sigmas = np.linspace(0.999, 0.999 / self.num_train_timesteps, steps + 1)[:-1]
         times = np.linspace(high, low, steps + 1)[:-1]
         if self.use_dynamic_shifting:
             span = self.max_image_seq_len - self.base_image_seq_len
@@ -65,6 +63,12 @@ class Schedule:
             sigmas = mu / (mu + 1 / sigmas - 1)
             times = low + sigmas * (high - low)
         return [(int(time), float(sigma)) for time, sigma in zip(times, sigmas, strict=True)]
+
+    def training_level(self, index: int) -> tuple[float, float, float]:
+        """Stage 0's time and sigma at a training step, and the noise left at the stage's end."""
+        (high, low), count = self._span(0), self.num_train_timesteps
+        time, sigma = high + (low - high) * index / (count - 1), 0.999 * (1 - index / count)
+        return float(time), sigma, self._sigma(self.stage_range[1])
 
     def enlarge(self, x: Tensor, stage: int, generator: torch.Generator) -> Tensor:
         """Latents (C, T, H, W) at twice the size, with the noise that `stage` starts from."""
@@ -85,11 +89,12 @@ class Schedule:
         sigma = (1 - 1 / count) * (1 - int(share * count) / count)
         return self.shift * sigma / (1 + (self.shift - 1) * sigma)
 
-    def _times(self, stage: int) -> tuple[float, float]:
+    def _span(self, stage: int) -> tuple[float, float]:
         """A stage's first and last time. Stages share the times as they share the flow's length."""
         edges = [self._sigma(share) for share in self.stage_range]
         starts = [edges[0], *(1 - self._shrink(sigma) * (1 - sigma) for sigma in edges[1:-1])]
         lengths = np.cumsum([0, *np.subtract(starts, edges[1:])])
         count = self.num_train_timesteps
         shares = np.minimum(lengths[stage : stage + 2] / lengths[-1], 1 - 0.5 / count)
-        return min(self._sigma(shares[0]) * count, 999), self._sigma(shares[1]) * count
+        high, end = min(self._sigma(shares[0]) * count, 999), self._sigma(shares[1]) * count
+        return high, high + (end - high) * (count - 1) / count
