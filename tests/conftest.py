@@ -1,7 +1,12 @@
+import os
+
 import pytest
 import torch
 from host_path import find_host
 from scenes import Scene
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
+from warphammer.footage import Footage
 from warphammer.geometry.cameras import Size
 from warphammer.geometry.survey import Survey
 from warphammer.prior.crops import Crop
@@ -34,3 +35,24 @@ def surveyed(shots, poses, lens, side=518, noise=0.01, outliers=0.1, seed=0):
     poses[:, :3, 3] *= scale
     parts = depths, random.uniform(2, 6, np.shape(depths)), poses, lenses
     return crops, Survey(*(torch.tensor(np.array(part)).float() for part in parts))
+
+
+def filmed(scene, path):
+    """The scene along that path, with its true geometry."""
+    shots = [scene.shoot(path, frame) for frame in range(len(path))]
+    frames, depth = (
+        torch.tensor(np.array([vars(s)[k] for s in shots])) for k in ("image", "depth")
+    )
+    survey = Survey(depth, torch.ones_like(depth), path.poses, path.intrinsics)
+    return Footage(frames / 255, survey, list(range(len(path))))
+
+
+def as_da3(survey):
+    """As core's multi-view Depth Anything 3 gives it."""
+    return {
+        "mode": "multiview",
+        "depth": survey.depth,
+        "confidence": survey.confidence,
+        "extrinsics": survey.poses.inverse()[None, :, :3],
+        "intrinsics": survey.intrinsics[None].clone(),
+    }

@@ -8,9 +8,9 @@ import pytest
 import safetensors
 import tiny_models as tiny
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from tiny_helios import build, write
 
-from warphammer import kernels
 from warphammer.errors import InputError
 from warphammer.geometry.cameras import Size
 from warphammer.models.helios.history import (
@@ -20,14 +20,10 @@ from warphammer.models.helios.history import (
     fitting_size,
     plain_groups,
 )
-from warphammer.models.helios.lora import Mounted, branches, load_lora
-from warphammer.models.helios.network import Helios
-from warphammer.models.helios.sampler import Prompt, Recipe, Sampler
+from warphammer.models.helios.lora import branches
+from warphammer.models.helios.sampler import Prompt, Recipe
 from warphammer.models.helios.schedule import Schedule
 from warphammer.models.helios.tokens import Group
-from warphammer.models.helios.weights import open_helios
-from warphammer.models.layers import Compute
-from warphammer.models.wan_vae import WanCodec
 from warphammer.tensors import CPU
 
 FIXTURE = Path(__file__).with_name("fixtures") / "helios.safetensors"
@@ -38,23 +34,7 @@ IMAGES, MASKS = tiny.clip()
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    root = tiny.write_folder(tmp_path_factory.mktemp("helios"), tiny.helios_weights())
-    save_file(tiny.lora_weights(), root / "lora.safetensors")
-    return root
-
-
-def build(folder, device=CPU, storage="as stored", dtype=torch.float32, **options):
-    source = open_helios(folder)
-    network, vae = Helios(source.shape), tiny.vae_weights()
-    source.checkpoint.load(network, storage)
-    lora = Mounted(load_lora(folder / "lora.safetensors", network).to(device))
-
-    def fetch(prefixes, _):
-        return ((key, value.to(device)) for key, value in vae.items() if key.startswith(prefixes))
-
-    run = Compute(device, dtype, kernels.fastest(device), **options)
-    codec = WanCodec(fetch, *tiny.latent_statistics(), run.kernels)
-    return Sampler(network.to(device), source.schedule, run, codec, [lora])
+    return write(tmp_path_factory.mktemp("helios"))
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,10 @@
 """Each Triton kernel against its torch twin. Without a GPU, Triton's interpreter runs them."""
 
-import os
-
 import pytest
 import torch
 
 from warphammer.kernels import plain
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
 pytest.importorskip("triton")
 from warphammer.kernels import fused
 

@@ -38,6 +38,6 @@ class Survey:
         poses, depth = self.poses[0].double().inverse() @ self.poses.double(), self.depth[0]
         focal, lenses = self.intrinsics[:, 0, 0], self.intrinsics
         if focal.quantile(0.9) < 1.1 * focal.quantile(0.1):
-            lenses = lenses.median(0).values.expand_as(lenses)
+            lenses = lenses.quantile(0.5, 0).expand_as(lenses)
         median = float(depth[depth.isfinite() & (depth > 0)].median())
         return CameraPath(poses.float(), lenses, self.size, depth=median)
