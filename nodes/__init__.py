@@ -16,6 +16,7 @@ from .meshes import FitMesh, LoadSAM3D, SAM3DReconstruct
 from .multiview import CamerasFromVideo, LoadVGGT, VGGTAlign
 from .prior import Fuse, InflateObject, LoadSAM, ObjectSegment
 from .render import DraftVideo, NeutralizeAux, RenderWarp
+from .score import LoadDINO, ScoreOrbit
 from .storage import LoadCache, SaveCache
 from .training import TrainWarpLoRA
 from .wan import WarpToWan
@@ -66,4 +67,6 @@ class WarpHammer(ComfyExtension):
             SavePoints,
             SaveColmap,
             TrainWarpLoRA,
+            LoadDINO,
+            ScoreOrbit,
         ]

@@ -202,5 +202,12 @@ def vggt_weights():
     return {key: value * (0.3 if key.endswith("gamma") else 1) for key, value in weights.items()}
 
 
+def install(models):
+    """Where the templates look for them."""
+    write_sam3d(models / "sam3dobjects")
+    (models / "geometry_estimation").mkdir()
+    save_file(vggt_weights(), models / "geometry_estimation" / "model.safetensors")
+
+
 def vggt_images(frames=3, height=70, width=98):
     return (0.5 + 0.2 * draw("vggt", frames, height, width, 3)).clamp(0, 1)

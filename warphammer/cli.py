@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(argv)
     try:
-        (_convert if options.command == "convert" else _clip)(parser, options)
+        {"convert": _convert, "score": _score}.get(options.command, _clip)(parser, options)
     except InputError as error:
         print(f"warphammer: {error}", file=sys.stderr)
         return 1
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-# These two import late, since --help should not wait for torch.
+# These import late, since --help should not wait for torch.
 def _clip(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if options.cameras and (options.orbit is not None or options.frames is not None):
         parser.error("--cameras is the whole path: leave out --orbit and --frames")
@@ -46,6 +46,15 @@ def _convert(_: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     job = Conversion.of(options.model)
     with tqdm(total=len(job), unit="tensor", disable=None, leave=False) as bar:
         job.write(options.output, options.precision, on_tensor=bar.update)
+
+
+def _score(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if (options.mask or options.perceptual) and not options.truth:
+        parser.error("--mask and --perceptual need --truth")
+
+    from .score_job import run
+
+    run(options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -94,7 +103,25 @@ def _parser() -> argparse.ArgumentParser:
     add("model", type=Path, metavar="MODEL", help="its folder or file")
     add("-o", "--output", type=Path, required=True, metavar="OUT.safetensors")
     add("--precision", choices=("bf16", "fp8"), required=True)
+    summary = "how well a video followed its camera path"
+    _score_arguments(commands.add_parser("score", help=summary, description=f"Prints {summary}."))
     return parser
+
+
+def _score_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("video", type=Path, metavar="VIDEO", help="a video file, or a folder of its frames")
+    requested = parser.add_mutually_exclusive_group(required=True).add_argument
+    requested("--warp", type=Path, metavar="FILE", help="from `warphammer warp`")
+    requested("--cameras", type=Path, metavar="FILE", help="only the requested path")
+    found = parser.add_mutually_exclusive_group().add_argument
+    found("--found", type=Path, metavar="FILE", help="the cameras that the video shows")
+    found("--vggt", type=Path, metavar="FILE", help="VGGT's checkpoint, to find those")
+    add("--truth", type=Path, metavar="VIDEO", help="the true frames")
+    add("--mask", type=Path, metavar="FILE", help="the object in the first true frame")
+    add("--perceptual", action="store_true", help="LPIPS and CLIP-F too")
+    add("--plot", type=Path, metavar="OUT.png", help="the errors by angle")
+    add("--device", choices=("cpu", "cuda"), help="default: cuda where there is one")
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -52,7 +52,8 @@ def survey_clip(
     own = Size.of(frames[0])
     size = own.scaled(SIDE / max(own), PATCH)
     indices = np.linspace(0, len(frames) - 1, min(limit, len(frames))).round().astype(int).tolist()
-    small = torch.stack([resize(frames[index].float(), size) for index in indices])
+    white = 255 if frames.dtype == torch.uint8 else 1
+    small = torch.stack([resize(frames[index].float(), size) for index in indices]) / white
     # The model misjudges upright pictures, so they are made square with white.
     left, spare = (SIDE - size.width) // 2, SIDE - size.width
     survey = model(F.pad(small, (0, 0, left, spare - left), value=1))

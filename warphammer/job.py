@@ -33,7 +33,7 @@ from .prior.outline import check_mask, looks_inverted
 from .prior.segment import segment
 from .render.draft import draft_frames
 from .render.warp import PIXEL_BYTES, render_warp
-from .tensors import CPU
+from .tensors import CPU, chosen_device
 
 DRAFT = FORMATS["draft"]
 
@@ -52,9 +52,7 @@ class Given:
 def run(options: Namespace) -> None:
     """Every file is read and every size is checked before a model is loaded."""
     video, output = options.command == "orbit", options.output
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("This PyTorch finds no CUDA device. Leave out --device.")
-    device = torch.device(options.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    device = chosen_device(options.device)
     given = Given(
         read_photo(options.photo),
         options.depth and read_depth(options.depth),

@@ -10,8 +10,17 @@ import torch.nn.functional as F
 from scipy import ndimage
 from torch import Tensor
 
+from .errors import InputError
+
 T = TypeVar("T")
 CPU = torch.device("cpu")
+
+
+def chosen_device(name: str | None) -> torch.device:
+    """The command line's --device."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("This PyTorch finds no CUDA device. Leave out --device.")
+    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def moved(value: T, device: torch.device | str) -> T:

@@ -29,9 +29,15 @@ class Managed(Generic[Model]):
                 layer.register_forward_pre_hook(_stop_if_cancelled)
 
     def load(self, working_bytes: int = 0) -> Model:
-        needed = max(working_bytes, self.working_bytes)
-        management.load_models_gpu([self.patcher], needed, force_full_load=True)
-        return self.patcher.model
+        return together(self, working_bytes=working_bytes)[0]
+
+
+def together(*models: Managed[Any] | None, working_bytes: int = 0) -> list[Any]:
+    """Those that are given, all on the device at once."""
+    given = list(filter(None, models))
+    needed = max([working_bytes, *(each.working_bytes for each in given)])
+    management.load_models_gpu([each.patcher for each in given], needed, force_full_load=True)
+    return [each and each.patcher.model for each in models]
 
 
 def _stop_if_cancelled(*_: object) -> None:

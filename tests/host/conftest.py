@@ -1,4 +1,5 @@
 import pytest
+import tiny_geometry
 import tiny_models as tiny
 from comfy_server import Graph, serve
 from host_path import find_host
@@ -10,6 +11,7 @@ def server(tmp_path_factory):
         pytest.skip("no ComfyUI found: set COMFYUI_PATH")
     base = tmp_path_factory.mktemp("comfyui")
     tiny.install(base / "models")
+    tiny_geometry.install(base / "models")
     with serve(host, base) as running:
         yield running
 

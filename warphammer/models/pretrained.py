@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from safetensors import SafetensorError
 
 from ..errors import InputError
+from .vit import MEAN, STD
 
 
 def read_config(source: str | Path, model_types: Collection[str]) -> dict[str, Any]:
@@ -39,6 +41,18 @@ def load_pretrained(kind: Any, source: str | Path, **options: Any) -> torch.nn.M
             f"{min(report['missing_keys'])}. Download it again."
         )
     return network.float().eval().requires_grad_(False)
+
+
+def standardised(pictures: torch.Tensor, side: int) -> torch.Tensor:
+    """Pictures (n, 3, H, W) in 0..1 as the square input of a network trained on ImageNet."""
+    square = F.interpolate(pictures, (side, side), mode="bilinear", antialias=True)
+    mean, spread = square.new_tensor([MEAN, STD])[..., None, None]
+    return (square - mean) / spread
+
+
+def quick(device: torch.device) -> torch.autocast:
+    """Half precision on a CUDA device."""
+    return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
 
 
 @contextmanager

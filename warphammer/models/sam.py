@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..tensors import resize
-from .pretrained import load_pretrained, read_config
+from .pretrained import load_pretrained, quick, read_config, standardised
 
 HUB_MODELS = (
     "facebook/sam2.1-hiera-tiny",
@@ -18,7 +18,7 @@ HUB_MODELS = (
 )
 MODEL_TYPES = ("sam2", "sam2_video")
 WORKING_BYTES = 1500 * 1024**2
-SIDE = 1024
+SIDE, MASK_SIDE = 1024, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,20 @@ class Sam(nn.Module):
     def encode(self, image: Tensor) -> list[Tensor]:
         """Feature maps of a photo (H, W, 3) uint8, finest first."""
         pixels = resize(image, (SIDE, SIDE)).to(self.network.device) / 255
-        mean, spread = pixels.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-        return self.network.get_image_embeddings(((pixels - mean) / spread).permute(2, 0, 1)[None])
+        return self.network.get_image_embeddings(standardised(pixels.permute(2, 0, 1)[None], SIDE))
+
+    @torch.no_grad()
+    def encode_many(self, pictures: Tensor) -> list[Tensor]:
+        """For `outline`: those of pictures (n, 3, H, W) in 0..1."""
+        with quick(pictures.device):
+            return self.network.get_image_embeddings(standardised(pictures, SIDE))
+
+    @torch.no_grad()
+    def outline(self, features: list[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (n, 3, 256, 256) and their quality (n, 3), for one box in each picture."""
+        with quick(boxes.device):
+            output = self.network(image_embeddings=features, input_boxes=boxes[:, None] * SIDE)
+        return output.pred_masks[:, 0].float(), output.iou_scores[:, 0].float()
 
     @torch.no_grad()
     def propose(

@@ -58,7 +58,7 @@ def segment(
     features = sam.encode(image)
     if not points and boxes is None:
         logits = _dominant(sam, features, on_step)
-        boxes = _boxes(logits[None] > 0) if background and logits.max() > 0 else None
+        boxes = bounds(logits[None] > 0) if background and logits.max() > 0 else None
     if points or boxes is not None:
         labels = (torch.arange(len(clicks)) < len(points))[None]
         where, sides = (clicks[None], labels) if len(clicks) else (None, None)
@@ -113,7 +113,7 @@ def _grown(
         keeps = (masks & mask).sum((1, 2)) > 0.85 * mask.sum()
         worth = _merit(found) * keeps * (growth > 1.05) * (_stability(found.logits) > 0.7)
         # What adds little to the mask's box lies in it or on it, like a cup on its saucer.
-        boxes = _boxes(torch.cat([mask[None], masks | mask]))
+        boxes = bounds(torch.cat([mask[None], masks | mask]))
         spans = (boxes[:, 2:] - boxes[:, :2]).prod(1)
         worth *= 1 + 0.5 * ((spans[1:] < 1.35 * spans[0]) & (growth > 1.4))
         if worth.max() < 0.8 * merit:
@@ -170,19 +170,19 @@ def _wider_boxes(mask: Tensor, others: Tensor) -> Tensor:
     halo = torch.from_numpy(ndimage.binary_dilation(mask.numpy(), iterations=3))
     adds = (others & ~mask).sum((1, 2))
     near = (others & halo).any(2).any(1) & (adds > 0.1 * mask.sum()) & (adds < 5 * mask.sum())
-    boxes = _boxes(mask[None])
-    for joined in _boxes(others[near] | mask):
+    boxes = bounds(mask[None])
+    for joined in bounds(others[near] | mask):
         if len(boxes) < 4 and (boxes - joined).abs().amax(1).min() > 0.04:
             boxes = torch.cat([boxes, joined[None]])
-    return torch.cat([_loosened(boxes, 0.04), _loosened(boxes[:1], 0.3)])
+    return torch.cat([loosened(boxes, 0.04), loosened(boxes[:1], 0.3)])
 
 
-def _loosened(boxes: Tensor, share: float) -> Tensor:
+def loosened(boxes: Tensor, share: float) -> Tensor:
     margin = (boxes[:, 2:] - boxes[:, :2]) * share
     return (boxes + torch.cat([-margin, margin], 1)).clamp(0, 1)
 
 
-def _boxes(masks: Tensor) -> Tensor:
+def bounds(masks: Tensor) -> Tensor:
     """The boxes (n, 4) of non-empty masks, in fractions of the picture."""
     lines = torch.stack([masks.any(1), masks.any(2)], 1).float()
     return (

@@ -1,0 +1,1 @@
+"""How well a video followed its camera path."""
