@@ -14,6 +14,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 from harness import PACK, machine, random_tensor
@@ -28,7 +29,10 @@ from warphammer.models.layers import slots
 sys.path.append(str(PACK / "tests"))
 import tiny_models
 from comfy_server import Graph, serve
+from scenes import Scene, Size
+from surveys import as_da3, filmed
 
+TRIGGERED = "warphammer_triggered"
 BALLAST = """
 import cuda.bindings.driver as driver, sys
 driver.cuInit(0)
@@ -88,7 +92,7 @@ def helios(graph, precision, tiny):
     text = torch.randn(1, 512, 4096)
     graph.HeliosSampler(
         helios=graph.LoRALoader(helios=model)[0],
-        prompt={"list": [[text, {"warphammer_triggered": text}]]},
+        prompt={"list": [[text, {TRIGGERED: text}]]},
         vae=graph.add("VAELoader", vae_name="wan.safetensors")[0],
         history=graph.PseudoHistoryPack(warp=images, mask=masks)[0],
     )
@@ -107,6 +111,21 @@ def cosmos(graph, precision, tiny):
     given = {"positive": positive, "negative": negative, "latent_image": latent}
     (latent,) = graph.add("KSampler", model=model, steps=1, cfg=2, **given)
     graph.add("VAEDecode", samples=latent, vae=vae)
+
+
+def training(graph, precision, tiny):
+    """Three steps."""
+    size = Size(128, 64) if tiny else Size(640, 384)
+    scene, text = Scene(size=size, focal=0.9 * size.width), torch.randn(1, 512, 4096)
+    footage = filmed(scene, scene.orbit(*np.linspace(0, 16, 33)))
+    clip = graph.CamerasFromVideo(images=footage.frames, geometry=as_da3(footage.survey))[1]
+    graph.TrainWarpLoRA(
+        helios=graph.LoadHelios(model_name="helios.safetensors", precision=precision)[0],
+        vae=graph.add("VAELoader", vae_name="wan.safetensors")[0],
+        steps=3,
+        name=f"trained {time.time_ns()}",
+        **{"clips.clip0": clip, "prompts.prompt0": {"list": [[text, {TRIGGERED: text}]]}},
+    )
 
 
 def run(server, graph, before):
@@ -136,7 +155,7 @@ def main():
         before = psutil.virtual_memory().available
         with capped(int(gigabytes)), serve(options.comfyui, options.scratch) as server:
             graph = Graph(server)
-            {"helios": helios, "gen3c": cosmos}[name](
+            {"helios": helios, "gen3c": cosmos, "training": training}[name](
                 graph, precision.replace("_", " "), options.tiny
             )
             last = list(graph.nodes)[-1]

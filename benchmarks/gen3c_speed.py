@@ -3,21 +3,15 @@
 python benchmarks/gen3c_speed.py --comfyui CHECKOUT
 """
 
-import argparse
-from pathlib import Path
 from unittest import mock
 
 import torch
-from harness import DEVICE, Table, hosted, random_tensor, relative_error
+from harness import DEVICE, Table, arguments, hosted, random_tensor, relative_error
 
 
 @torch.no_grad()
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--comfyui", type=Path, required=True)
-    parser.add_argument("--tiny", action="store_true", help="a rehearsal that fits a CPU")
-    parser.add_argument("--repeats", type=int, default=1)
-    options = parser.parse_args()
+    options = arguments(__doc__)
     pack = hosted(options.comfyui)
     weights, cosmos = pack("warphammer.models.gen3c.weights"), pack("nodes.host.cosmos")
     import comfy.ldm.cosmos.model

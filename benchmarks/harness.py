@@ -1,5 +1,6 @@
 """What the speed benchmarks share: a clock, the pack inside a host, and random weights."""
 
+import argparse
 import importlib
 import statistics
 import sys
@@ -18,6 +19,27 @@ def machine():
     return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
+def peak():
+    """GB of the card's memory, weights included."""
+    return torch.cuda.max_memory_allocated() / 1e9 if DEVICE.type == "cuda" else 0.0
+
+
+def clock():
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def arguments(description, *peers):
+    """The speed benchmarks' options: the host, each peer's checkout, and the size."""
+    parser = argparse.ArgumentParser(description=description)
+    for name in ("comfyui", *peers):
+        parser.add_argument(f"--{name}", type=Path, required=True, metavar="CHECKOUT")
+    parser.add_argument("--tiny", action="store_true", help="a rehearsal that fits a CPU")
+    parser.add_argument("--repeats", type=int, default=1)
+    return parser.parse_args()
+
+
 class Table:
     """Times each case and prints it against the first."""
 
@@ -31,19 +53,18 @@ class Table:
         for _ in range(1 + (self.repeats if repeats is None else repeats)):
             del result
             if DEVICE.type == "cuda":
-                torch.cuda.synchronize()
                 torch.cuda.reset_peak_memory_stats()
-            start = time.perf_counter()
+            start = clock()
             result = work()
+            seconds.append(clock() - start)
             if DEVICE.type == "cuda":
-                torch.cuda.synchronize()
-                working = (torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()) / 1e9
-            seconds.append(time.perf_counter() - start)
+                working = peak() - torch.cuda.memory_allocated() / 1e9
         median = statistics.median(seconds[1:] or seconds)
         self.baseline = self.baseline or median
+        self.seconds = median
         print(
             f"{label:44} first {seconds[0]:7.3f} s, then {median:7.3f} s "
-            f"{self.baseline / median:6.2f}x  {working:.1f} GB",
+            f"{self.baseline / median:6.2f}x  {working:.1f} GB, peak {peak():.1f}",
             flush=True,
         )
         return result

@@ -5,14 +5,13 @@
 Both run on the same random weights. It needs an 80 GB card, diffusers, peft and accelerate.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 from unittest import mock
 
 import helios_peer
 import torch
-from harness import DEVICE, Table, hosted, random_state, random_tensor, relative_error
+from harness import DEVICE, Table, arguments, hosted, random_state, random_tensor, relative_error
 from PIL import Image
 from safetensors.torch import save_file
 
@@ -71,12 +70,7 @@ def wan_vae(width):
 
 @torch.no_grad()
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--comfyui", type=Path, required=True)
-    parser.add_argument("--wah", type=Path, required=True)
-    parser.add_argument("--tiny", action="store_true", help="a rehearsal that fits a CPU")
-    parser.add_argument("--repeats", type=int, default=1)
-    options = parser.parse_args()
+    options = arguments(__doc__, "wah")
     pack, tiny = hosted(options.comfyui), options.tiny
     shape = pack("warphammer.models.helios.network").Shape(*((2, 256, 96) if tiny else ()))
     (width, height), vae_width = ((128, 64), 8) if tiny else ((640, 384), 96)

@@ -75,16 +75,27 @@ def test_the_first_buffer_keeps_the_photo_and_encodes_the_rest(scene, caches):
 
 
 def test_layouts_put_each_source_in_its_buffer(scene, caches):
-    warp = render_warp(caches["both"], scene.orbit(170))
+    (aux,) = caches["both"].aux
+    dark = replace(aux, image=torch.full_like(aux.image, 20))
+    warp = render_warp(replace(caches["both"], aux=(dark,)), scene.orbit(170))
     middle = 0, 80, 120
 
     def shown(layout, buffer):
         image, mask = compose(warp, Encoding(layout=layout), buffer=buffer)
-        return None if mask[middle] == 0 else "aux" if image[middle].std() == 0 else "prior"
+        return None if mask[middle] == 0 else "aux" if image[middle].max() < 0.2 else "prior"
 
     assert [shown("fused", b) for b in ("first", "second")] == ["aux", None]
     assert [shown("paper", b) for b in ("first", "second")] == ["prior", "aux"]
     assert [shown("split", b) for b in ("first", "second")] == [None, "aux"]
+
+
+def test_auxiliary_points_keep_their_luminance_and_take_the_priors_hue(scene, caches):
+    behind = scene.orbit(170)
+    both, alone = (
+        compose(render_warp(caches[k], behind))[0][0, 70:90, 110:130] for k in ("both", "aux")
+    )
+    assert np.abs(both.numpy() @ LUMA - alone[..., 0].numpy()).max() < 1 / 255
+    assert np.abs(both.numpy() * 255 - scene.shoot(behind).image[70:90, 110:130]).mean() < 3
 
 
 def test_each_source_has_its_own_style(scene, caches):

@@ -11,7 +11,7 @@ from ..geometry.subject import bounding_sphere
 from ..limits import check_memory
 from ..tensors import allocate
 from .courier import Courier
-from .encoding import Encoding, footprint_range, neutralise
+from .encoding import Encoding, footprint_range, luminance, neutralise
 from .layer import Layer
 from .triangles import RasteriserName
 from .warp import Progress, Warp, batches, layer_bytes, render_warp
@@ -135,7 +135,8 @@ def _compose_into(
 def _added(warp: Warp, frames: slice, with_aux: bool) -> Layer | None:
     """The prior and the auxiliary points as one layer, whose `object` marks the auxiliary ones.
 
-    They are evidence and the prior is a guess, so they win where the two nearly meet.
+    They are evidence and the prior is a guess, so they win where the two nearly meet. Having only
+    luminance, they take the prior's hue.
     """
     prior = None if warp.prior is None else warp.prior[frames]
     if warp.aux is None or not with_aux:
@@ -145,10 +146,18 @@ def _added(warp: Warp, frames: slice, with_aux: bool) -> Layer | None:
     if prior is not None:
         behind = depth[prior.window] > prior.depth + warp.tolerance
         wins = (prior.depth > 0) & (behind | ~marks[prior.window])
-        _paste(colour[prior.window], prior.colour, wins[..., None])
+        tinted = _tinted(aux.colour[prior.window], prior.colour)
+        colour[prior.window] = prior.colour.where(wins[..., None], tinted)
         _paste(depth[prior.window], prior.depth, wins)
         marks[prior.window] &= ~wins
     return Layer(colour, depth, marks)
+
+
+def _tinted(light: Tensor, colour: Tensor) -> Tensor:
+    """`colour` made as light as `light` (..., 1), in bytes, by mixing in black or white."""
+    own = 255 * luminance(colour / 255)[..., None]
+    share = (light / own.clamp_min(1)).minimum((255 - light) / (255 - own).clamp_min(1))
+    return (light + (colour - own) * share).round_().clamp_(0, 255).byte()
 
 
 def _on_top(warp: Warp, frames: slice, added: Layer) -> Tensor:
