@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..errors import InputError
 from ..geometry.cache import Cache, View
 from ..geometry.cameras import unproject
-from ..geometry.similarity import fit_robustly
+from ..geometry.similarity import Similarity, fit_robustly
 from ..geometry.survey import Survey
 from ..tensors import fill_nearest
 from .crops import Crop
@@ -67,9 +67,9 @@ def align(cache: Cache, crops: Sequence[Crop], survey: Survey) -> Alignment:
     poses, stride = survey.poses.double().numpy(), shared.sum() // 20_000 + 1
     theirs = unproject(depths[0], survey.intrinsics[0]).numpy()[shared][::stride]
     ours = ours[shared][::stride].astype(float)
-    fit, residual = fit_robustly(theirs @ poses[0, :3, :3].T + poses[0, :3, 3], ours)
     low, high = np.quantile(ours, [0.01, 0.99], axis=0)
     centre, size = (low + high) / 2, float(np.linalg.norm(high - low))
+    fit, residual = _fitted(theirs, ours, poses[0], size)
     if not residual < MAX_RESIDUAL * size:
         raise InputError(
             f"The model's depth of the photo and the cache's differ by {residual / size:.0%} of "
@@ -94,6 +94,22 @@ def align(cache: Cache, crops: Sequence[Crop], survey: Survey) -> Alignment:
     if not accepted:
         raise InputError(f"No view could be aligned, so none was fused.\n{result.report()}")
     return result
+
+
+def _fitted(
+    theirs: np.ndarray, ours: np.ndarray, pose: np.ndarray, size: float
+) -> tuple[Similarity, float]:
+    """Each cloud is in its own camera's frame, and theirs is at `pose`.
+
+    A thin object could spin about its length, so each gets a copy a step along its line of sight.
+    """
+    placed = Similarity(1, pose[:3, :3], pose[:3, 3])
+    rough, residual = fit_robustly(placed(theirs), ours)
+    doubled = []
+    for points, step in ((theirs, 0.2 * size / rough.scale), (ours, 0.2 * size)):
+        sight = (points / np.linalg.norm(points, axis=1, keepdims=True)).mean(0)
+        doubled.append(np.vstack([points, points + step * sight / np.linalg.norm(sight)]))
+    return fit_robustly(placed(doubled[0]), doubled[1])[0], residual
 
 
 def _cleaned(survey: Survey, number: int, crop: Crop) -> torch.Tensor:
