@@ -88,7 +88,7 @@ def starts(samples: Samples, sight: Sight, count: int) -> list[Similarity]:
 
     found: list[Similarity] = []
     for side, roll in zip(
-        *np.unravel_index(costs.flatten().argsort()[:2000], costs.shape), strict=True
+        *np.unravel_index(costs.flatten().argsort()[:2000].numpy(), costs.shape), strict=True
     ):
         back, scale = rolls[roll].inv(), float(photo.radius[roll] / mesh.radius[side])
         rotation = (back * sides[side]).as_matrix()

@@ -45,11 +45,14 @@ def read(path: Path) -> Recording:
             "It has no moving camera. In Blender's export, tick Cameras and Animation."
         )
 
-    keys = np.unique(np.concatenate([curve[0] for curve in curves.values()]).round(6))
+    keys = np.concatenate([curve[0] for curve in curves.values()])
+    keys = keys[np.unique(keys.round(6), return_index=True)[1]]
     step = min(float(np.median(np.diff(keys))) if len(keys) > 1 else 1, 1.0)
     step = step if step < 0.15 else 1 / DEFAULT_FPS  # sparse keys are not frames
     check_frames(frames := round((keys[-1] - keys[0]) / step) + 1)
     times, poses = np.linspace(keys[0], keys[-1], frames), np.eye(4)
+    if len(keys) == frames and np.abs(keys - times).max() < 0.01 * step:
+        times = keys  # the frames' own times, as float32 rounded them
     for node in chain:
         poses = (
             _local(nodes[node], {k[1]: v for k, v in curves.items() if k[0] == node}, times) @ poses
