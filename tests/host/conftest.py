@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 import tiny_geometry
 import tiny_models as tiny
-from comfy_server import Graph, serve
+from comfy_server import Graph, front_end, serve
 from host_path import find_host
 
 
@@ -19,3 +21,30 @@ def server(tmp_path_factory):
 @pytest.fixture
 def graph(server):
     return Graph(server)
+
+
+@pytest.fixture(scope="session")
+def browser(server):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on PATH")
+    with front_end(server, chromium) as page:
+        yield page
+
+
+@pytest.fixture(params=["canvas", "vue"])
+def page(browser, request):
+    """In each node renderer. An error in the page fails the test."""
+    errors = []
+    listeners = {
+        "pageerror": lambda error: errors.append(error),
+        "console": lambda message: message.type == "error" and errors.append(message),
+    }
+    setting = "on => app.ui.settings.setSettingValueAsync('Comfy.VueNodes.Enabled', on)"
+    browser.evaluate(setting, request.param == "vue")
+    for event, listener in listeners.items():
+        browser.on(event, listener)
+    yield browser
+    for event, listener in listeners.items():
+        browser.remove_listener(event, listener)
+    # The host's own requests for files that a fresh install lacks, or for the internet.
+    assert not [str(each) for each in errors if "Failed to load resource" not in str(each)]

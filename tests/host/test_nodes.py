@@ -16,7 +16,9 @@ from warphammer.geometry.cameras import horizontal_fov
 IDS = """LoadDepthModel DepthLift LoadSAM ObjectSegment InflateObject Fuse CameraPath RenderWarp
 NeutralizeAux DraftVideo SaveCache LoadCache ConvertModel LoadHelios LoRALoader HeliosPrompt
 PseudoHistoryPack HeliosSampler LoadGEN3C LoadGEN3CTokenizer GEN3CConditioning GEN3CSampler
-WarpToWan"""
+WarpToWan LoadSAM3D SAM3DReconstruct FitMesh LoadVGGT VGGTAlign CamerasFromVideo FitCameras
+ChainCameras ReverseCameras RetimeCameras LoadCameras SaveCameras SavePoints SaveColmap
+TrainWarpLoRA LoadDINO ScoreOrbit"""
 FOV = float(np.degrees(2 * np.arctan(120 / 230)))
 HALF_ORBIT = {"move": "orbit", "move.angle": 180, "move.elevation": 0, "move.radius": 1}
 
@@ -44,14 +46,18 @@ def rendered(graph, cache, frames=3, **options):
 
 def saved(graph, cache):
     graph.SaveCache(cache=cache, name="scène 1")
-    (output,) = graph.server.run(graph.nodes)["outputs"].values()
+    output = graph.server.run(graph.nodes)["outputs"][str(len(graph.nodes))]
     return graph.server.base / "output" / "warphammer" / output["files"][0]["filename"]
 
 
 def test_the_pack_loads_with_all_its_nodes_described(server):
     ours = {k: v for k, v in server.call("/object_info").items() if k.startswith("WarpHammer")}
     assert set(ours) == {f"WarpHammer{name}" for name in IDS.split()}
-    assert all(node["description"] for node in ours.values())
+    for name, node in ours.items():
+        inputs = node["input"]["required"] | node["input"].get("optional", {})
+        assert node["description"] and all(each[1].get("tooltip") for each in inputs.values()), name
+        page = server.opener.open(f"{server.url}/extensions/{NAME}/docs/{name}.md").read().decode()
+        assert all(f"`{each}`" in page for each in inputs), name
     assert re.search(rf"seconds: .*{NAME}", server.log())
 
 
@@ -87,7 +93,7 @@ def test_the_video_model_sets_the_clip(graph, scene, model, clip):
 def test_every_move_runs_with_its_defaults_at_another_size(server, graph, scene):
     (info,) = server.call("/object_info/WarpHammerCameraPath").values()
     cache, clips = lifted(graph, scene), []
-    for move in info["input"]["required"]["move"][1]["options"]:
+    for move in info["input"]["required"]["move"][1]["options"][:-1]:  # less the keyframes
         settings = {f"move.{k}": v[1]["default"] for k, v in move["inputs"]["required"].items()}
         cameras = graph.CameraPath(cache=cache, frames=3, move=move["key"], **settings)[0]
         clips.append(graph.RenderWarp(cache=cache, cameras=cameras, width=50, height=70)[1])

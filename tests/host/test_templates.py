@@ -1,31 +1,80 @@
-"""The starter template and the subgraph, with the real ZoeDepth and SAM 2.1 weights."""
+"""The templates as the front end queues them, on real ZoeDepth and SAM 2.1 and tiny others."""
 
+import copy
 import json
-import shutil
-from pathlib import Path
 
 import av
+import numpy as np
 import pytest
-from comfy_server import NAME, PACK, front_end
+from comfy_server import NAME, PACK
 from PIL import Image
-from scenes import psnr
+from scenes import Scene, psnr
+from surveys import filmed
 
-# What the front end makes of the starter template; the last test here holds it to that.
-STARTER = Path(__file__).with_name("starter_prompt.json")
+from warphammer.files.clips import save_video
+from warphammer.geometry.cameras import Size
+from warphammer.tensors import to_bytes
+
+TEMPLATES = {path.stem: path for path in sorted((PACK / "workflows").glob("*.json"))}
+STARTER = "Photo to draft orbit"
+# What makes a template small enough for a CPU.
+SMALL = {
+    "WarpHammerCameraPath": {"frames": 9},
+    "WarpHammerFitCameras": {"frames": 9},
+    "WarpHammerRenderWarp": {"width": 64, "height": 64},
+    "WarpHammerSAM3DReconstruct": {"steps": 1},
+    "WarpHammerHeliosSampler": {"steps": 1, "double_first": False},
+    "WarpHammerGEN3CSampler": {"preset": "fast"},
+    "WarpHammerCamerasFromVideo": {"max_frames": 2},
+    "WarpHammerTrainWarpLoRA": {"steps": 1},
+    "KSampler": {"steps": 1},
+}
 
 
-def read(path):
-    return json.loads(path.read_text(encoding="utf-8"))
+def queued(page, path):
+    script = "async w => { await app.loadGraphData(w); return (await app.graphToPrompt()).output }"
+    return page.evaluate(script, json.loads(path.read_bytes()))
 
 
-def test_the_host_lists_the_template_and_the_subgraph(server):
-    assert server.call("/workflow_templates")[NAME] == ["Photo to draft orbit"]
+def kinds(prompt):
+    return {node["class_type"]: node["inputs"] for node in prompt.values()}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def clip(server):
+    scene = Scene(size=Size(64, 64), focal=60)
+    frames = to_bytes(filmed(scene, scene.orbit(*np.linspace(0, 20, 33))).frames)
+    save_video([frames], server.base / "input" / "your_clip.mp4", scene.size, 16)
+
+
+def test_the_host_lists_them_and_each_has_a_thumbnail_and_a_note(server):
+    assert sorted(server.call("/workflow_templates")[NAME]) == sorted(TEMPLATES)
     names = [entry["name"] for entry in server.call("/global_subgraphs").values()]
     assert "Photo to Warp (WarpHammer)" in names
+    for path in TEMPLATES.values():
+        assert path.with_suffix(".jpg").exists() and "### Memory" in path.read_text("utf-8")
 
 
-def test_the_starter_makes_a_video_and_a_new_move_reruns_nothing_upstream(server):
-    prompt = read(STARTER)
+def test_each_opens_with_every_node_and_input_in_place(server, page):
+    known = server.call("/object_info")
+    for path in TEMPLATES.values():
+        prompt = queued(page, path)
+        assert len(prompt) == len(json.loads(path.read_bytes())["nodes"]) - 1  # less the note
+        for node in prompt.values():
+            given = {name.split(".")[0] for name in node["inputs"]}
+            assert given >= known[node["class_type"]]["input"]["required"].keys(), path.name
+
+
+def test_the_subgraph_is_the_starters_first_part(browser):
+    starter = kinds(queued(browser, TEMPLATES[STARTER]))
+    block = kinds(queued(browser, next((PACK / "subgraphs").glob("*.json"))))
+    assert len(block) == 8
+    for kind, inputs in block.items():
+        assert all(isinstance(v, list) or v == starter[kind][k] for k, v in inputs.items()), kind
+
+
+def test_the_starter_makes_a_video_and_a_new_move_reruns_nothing_upstream(server, browser):
+    prompt = queued(browser, TEMPLATES[STARTER])
     (saved,) = server.run(prompt)["outputs"]["11"]["images"]
     with av.open(server.base / "output" / saved["subfolder"] / saved["filename"]) as video:
         assert video.streams.video[0].average_rate == 24
@@ -39,22 +88,34 @@ def test_the_starter_makes_a_video_and_a_new_move_reruns_nothing_upstream(server
     assert set(prompt) - set(cached) == {"8", "9", "10", "11"}
 
 
-def test_the_front_end_turns_the_template_and_the_subgraph_into_that_prompt(server):
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
-    script = "async w => { await app.loadGraphData(w); return (await app.graphToPrompt()).output }"
-    with front_end(server, chromium) as page:
-        starter, block = (
-            page.evaluate(script, read(next((PACK / folder).glob("*.json"))))
-            for folder in ("workflows", "subgraphs")
-        )
-    expected = read(STARTER)
-    assert {k: v["inputs"] for k, v in starter.items()} == {
-        k: v["inputs"] for k, v in expected.items()
-    }
-    assert len(block) == 8
-    for key, node in block.items():
-        same = expected[key.split(":")[1]]
-        inputs = json.loads(json.dumps(node["inputs"]).replace('"10:', '"'))
-        assert node["class_type"] == same["class_type"]
-        assert inputs == {name: value for name, value in same["inputs"].items() if name != "image"}
+@pytest.mark.parametrize(
+    "name", [name for name in TEMPLATES if not name.startswith(("Photo", "Hunyuan", "Wan Uni3C"))]
+)
+def test_it_runs_to_its_file(server, browser, name):
+    prompt = copy.deepcopy(queued(browser, TEMPLATES[name]))
+    for node in prompt.values():
+        node["inputs"] |= SMALL.get(node["class_type"], {})
+        if node["class_type"] == "CLIPLoader":
+            node |= {"class_type": "ProbeText", "inputs": {}}
+    outputs = server.run(prompt)["outputs"]
+    found = {prompt[key]["class_type"]: output for key, output in outputs.items()}
+    if "Train" in name:
+        assert (server.base / "models" / "loras" / "camera.safetensors").exists()
+        return
+    (saved,) = found["SaveVideo"]["images"]
+    with av.open(server.base / "output" / saved["subfolder"] / saved["filename"]) as video:
+        assert [frame.width for frame in video.decode(video=0)] == [64] * 9
+    assert "SAM3D" not in name or found["SaveGLB"]["3d"]
+    assert "Score" not in name or "RotErr" in found["WarpHammerScoreOrbit"]["warphammer_report"][0]
+
+
+@pytest.mark.parametrize("name", ["Hunyuan3D draft orbit", "Wan Uni3C orbit"])
+def test_it_validates(server, browser, name):
+    """Core's models in these have no tiny form, so their loaders get empty files."""
+    nodes = json.loads(TEMPLATES[name].read_bytes())["nodes"]
+    for model in (each for node in nodes for each in node["properties"].get("models", ())):
+        (folder := server.base / "models" / model["directory"]).mkdir(exist_ok=True)
+        (folder / model["name"]).touch()
+    answer = server.call("/prompt", {"prompt": queued(browser, TEMPLATES[name])})
+    server.wait(answer["prompt_id"])
+    assert answer["node_errors"] == {}
