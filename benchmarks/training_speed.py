@@ -117,10 +117,8 @@ def main():
         run = networks.compute(DEVICE, "bf16")
         trainer = nodes.Trainer(model.network, model.schedule, run, codec, [clip], [prompt[0]])
         roomy = replace(trainer, ready=lambda _: networks.spare(model.patchers[0]))
-        flash = replace(run, attention=pack("warphammer.models.layers").attend)
         for label, each in {
             "ours": roomy,
-            "ours, flash attention": replace(roomy, run=flash),
             "ours, every block recomputed": trainer,
         }.items():
             if DEVICE.type == "cuda":

@@ -21,7 +21,7 @@ def authors(checkout, state):
     from vggt.models.vggt import VGGT
 
     with torch.device(DEVICE):
-        network = VGGT(enable_point=False, enable_track=False).eval()
+        network = VGGT(enable_point=False, enable_track=False).to(DEVICE).eval()
     network.load_state_dict(state)
 
     @torch.autocast(DEVICE.type, torch.bfloat16)

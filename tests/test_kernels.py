@@ -1,5 +1,10 @@
 """Each Triton kernel against its torch twin. Without a GPU, Triton's interpreter runs them."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -46,3 +51,11 @@ def test_narrowing(gelu):
     ours, truth = (each.narrow(x.clone(), scale, gelu).float() for each in (fused, plain))
     assert (ours != truth).float().mean() < 0.01
     torch.testing.assert_close(ours, truth, rtol=0.13, atol=0.01)
+
+
+def test_every_kernel_compiles_for_real_cards(tmp_path):
+    """The interpreter accepts code that the compiler does not."""
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    script = Path(__file__).with_name("compile_kernels.py")
+    subprocess.run([sys.executable, script], env=environment, check=True)
+    assert len({each.stem for each in tmp_path.rglob("*.cubin")}) == 6

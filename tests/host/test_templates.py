@@ -24,7 +24,7 @@ SMALL = {
     "WarpHammerRenderWarp": {"width": 64, "height": 64},
     "WarpHammerSAM3DReconstruct": {"steps": 1},
     "WarpHammerHeliosSampler": {"steps": 1, "double_first": False},
-    "WarpHammerGEN3CSampler": {"preset": "fast"},
+    "WarpHammerGEN3CSampler": {"preset": "fast (unproven)"},
     "WarpHammerCamerasFromVideo": {"max_frames": 2},
     "WarpHammerTrainWarpLoRA": {"steps": 1},
     "KSampler": {"steps": 1},

@@ -3,8 +3,6 @@
 Counts are not specialised on, so that a new clip compiles nothing.
 """
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -12,7 +10,6 @@ from torch import Tensor
 
 from . import plain
 
-Arg = Any  # a pointer or a number; Triton infers which
 TILE = 4096  # elements for one program, where rows are short
 EPSILON = tl.constexpr(plain.EPSILON)
 
@@ -25,12 +22,12 @@ def check(device: torch.device) -> None:
 
 @triton.jit(do_not_specialize=["split"])
 def _modulate(
-    x: Arg,
-    gain: Arg,
-    shift: Arg,
-    out: Arg,
-    stride: Arg,
-    split: Arg,
+    x: tl.tensor,
+    gain: tl.tensor,
+    shift: tl.tensor,
+    out: tl.tensor,
+    stride: tl.tensor,
+    split: tl.tensor,
     D: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -53,7 +50,14 @@ def modulate(x: Tensor, gain: Tensor, shift: Tensor, split: int, dtype: torch.dt
 
 
 @triton.jit(do_not_specialize=["split"])
-def _add(x: Arg, y: Arg, gate: Arg, stride: Arg, width: Arg, split: Arg) -> None:
+def _add(
+    x: tl.tensor,
+    y: tl.tensor,
+    gate: tl.tensor,
+    stride: tl.tensor,
+    width: tl.tensor,
+    split: tl.tensor,
+) -> None:
     row, column = tl.program_id(0).to(tl.int64), tl.program_id(1) * 1024 + tl.arange(0, 1024)
     inside, place = column < width, row * width + column
     weight = tl.load(gate + tl.where(row < split, 0, stride) + column, inside)
@@ -71,7 +75,12 @@ def add(x: Tensor, y: Tensor, gate: Tensor | None, split: int) -> Tensor:
 
 @triton.jit
 def _norm_turn(
-    x: Arg, gain: Arg, turns: Arg, D: tl.constexpr, HEADS: tl.constexpr, HEAD: tl.constexpr
+    x: tl.tensor,
+    gain: tl.tensor,
+    turns: tl.tensor,
+    D: tl.constexpr,
+    HEADS: tl.constexpr,
+    HEAD: tl.constexpr,
 ) -> None:
     row = tl.program_id(0).to(tl.int64)
     column = tl.arange(0, HEADS)[:, None] * HEAD + tl.arange(0, HEAD)
@@ -97,10 +106,10 @@ def norm_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
 
 @triton.jit(do_not_specialize=["turning"])
 def _head_turn(
-    x: Arg,
-    gain: Arg,
-    turns: Arg,
-    turning: Arg,
+    x: tl.tensor,
+    gain: tl.tensor,
+    turns: tl.tensor,
+    turning: tl.tensor,
     D: tl.constexpr,
     HEADS: tl.constexpr,
     HALF: tl.constexpr,
@@ -128,7 +137,14 @@ def head_turn(x: Tensor, gain: Tensor, turns: Tensor | None) -> Tensor:
 
 
 @triton.jit(do_not_specialize=["gelu"])
-def _narrow(x: Arg, scale: Arg, out: Arg, count: Arg, gelu: Arg, BLOCK: tl.constexpr) -> None:
+def _narrow(
+    x: tl.tensor,
+    scale: tl.tensor,
+    out: tl.tensor,
+    count: tl.tensor,
+    gelu: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> None:
     place = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     value = tl.load(x + place, place < count).to(tl.float32)
     if gelu == 1:
@@ -147,11 +163,11 @@ def narrow(x: Tensor, scale: Tensor, gelu: plain.Gelu | None) -> Tensor:
 
 @triton.jit(do_not_specialize=["rows"])
 def _norm_silu(
-    x: Arg,
-    bias: Arg,
-    gain: Arg,
-    out: Arg,
-    rows: Arg,
+    x: tl.tensor,
+    bias: tl.tensor,
+    gain: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
     C: tl.constexpr,
     ROWS: tl.constexpr,
     BLOCK: tl.constexpr,

@@ -15,7 +15,7 @@ from ..models.helios.history import DRAWING_BYTES, FRAMES
 from ..models.helios.lora import Mounted, branches, save_lora
 from ..models.helios.network import Helios, Text
 from ..models.helios.schedule import Schedule
-from ..models.layers import Compute, attend, attend_cudnn
+from ..models.layers import Compute
 from ..models.wan_vae import SPACE, WanCodec
 from .backward import Learning
 from .examples import Examples
@@ -99,18 +99,19 @@ class Trainer:
             self.on_step(1)
 
     def _learning(self, progress: Progress, pixels: int) -> Learning:
-        """As many blocks keep their activations as memory allows."""
+        """As many blocks keep their activations as memory allows.
+
+        Attention is torch's: cuDNN's would plan anew for each window's number of tokens.
+        """
         blocks, tokens = list(self.network.blocks), 12 * pixels // (2 * SPACE) ** 2
         rows = tokens * self.network.shape.width * self.run.dtype.itemsize
         state = 4 * sum(weight.nbytes for weight in progress.lora.parameters())
         texts = len(self.prompts) * self.network.working_bytes(0, self.run.dtype) // 2
         needed = (len(blocks) + 2 * KEPT) * rows + state + texts
         kept = max(0, self.ready(needed) - needed) // (KEPT * rows)
-        attention = attend_cudnn if self.run.attention is attend_cudnn else attend
         return Learning(
             self.run.device,
             self.run.dtype,
-            attention=attention,
             branches=branches(self.network, [Mounted(progress.lora)]),
             recomputed=blocks[: max(0, len(blocks) - kept)],
         )
