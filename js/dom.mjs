@@ -1,5 +1,6 @@
 // Small tools for elements, pointers and the host.
 import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -19,6 +20,12 @@ export function setWidget(node, name, value) {
   if (!found || found.value === value) return;
   found.value = value;
   node.graph?.setDirtyCanvas(true, true);
+}
+
+/** Has the host save the workflow's draft and an undo step. By itself it does so only on a click. */
+export function commit() {
+  app.canvas.emitBeforeChange();
+  app.canvas.emitAfterChange();
 }
 
 export const fileUrl = (filename, type = "temp", subfolder = "") =>

@@ -1,7 +1,7 @@
 // Camera Path's editor. The node's widgets are its whole state, and the server does all path maths.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { button, clamp, element, fileUrl, setWidget, widget } from "./dom.mjs";
+import { button, clamp, commit, element, fileUrl, setWidget, widget } from "./dom.mjs";
 import { Inspector } from "./inspector.mjs";
 import { Outside } from "./outside.mjs";
 import { LEVELS, Painter } from "./painter.mjs";
@@ -32,6 +32,8 @@ export class Editor {
   #drawn = 0;
   #rest;
   #playing;
+  #pressed = false;
+  #keyed = false; // the path is edited, but the move widget does not say so yet
 
   constructor(node) {
     this.node = node;
@@ -61,6 +63,10 @@ export class Editor {
       this.inspector.root,
     );
     this.root.dataset.captureWheel = "true";
+    for (const name of ["pointerdown", "pointerup", "pointercancel"]) {
+      const pressed = (event) => name === "pointerdown" && event.target.tagName === "CANVAS";
+      this.root.addEventListener(name, (event) => this.#settle(pressed(event)), true);
+    }
     this.status.textContent = "Load the scene to see the warp.";
     new ResizeObserver(() => this.redraw()).observe(this.viewfinder.canvas);
   }
@@ -210,6 +216,7 @@ export class Editor {
     const script = this.#script();
     const moves = this.#values().filter(([name]) => name !== "path");
     let move = Object.fromEntries(moves.map(([name, value]) => [name.replace("move.", ""), value]));
+    if (this.#keyed) move = { move: "keyframes" };
     if (change || remove) {
       script.keys = this.answer.keys.map((key, n) => (n === this.selected ? { ...key, ...change } : key));
       script.keys = script.keys.filter((_, n) => !remove || n !== this.selected);
@@ -232,7 +239,9 @@ export class Editor {
 
   #accept(rig, answer, edit) {
     if (edit) {
-      this.#write([["move", "keyframes"], ["path", answer.path]]);
+      setWidget(this.node, "path", answer.path);
+      this.#keyed = true;
+      this.#settle(this.#pressed);
       this.#asked = this.#signature();
     }
     this.outside.stale ||= String(rig.pivot) !== String(this.rig?.pivot) || !edit;
@@ -245,11 +254,20 @@ export class Editor {
     this.redraw(true);
   }
 
+  /** Leaving a preset takes its widgets away and shifts the views, so that waits for the release. */
+  #settle(pressed) {
+    this.#pressed = pressed;
+    if (pressed || !this.#keyed) return;
+    this.#keyed = false;
+    this.#write([["move", "keyframes"]]);
+  }
+
   /** Choosing a move adds and removes widgets; the node keeps its size all the same. */
   #write(values) {
     const size = [...this.node.size];
     for (const [name, value] of values) setWidget(this.node, name, value);
     this.node.setSize([size[0], Math.max(size[1], this.node.computeSize()[1])]);
+    commit();
   }
 
   #remember() {
@@ -263,7 +281,7 @@ export class Editor {
   #setPivot(pivot) {
     this.#remember();
     this.pivot.classList.remove("on");
-    setWidget(this.node, "path", JSON.stringify({ ...this.#script(), pivot }));
+    this.#write([["path", JSON.stringify({ ...this.#script(), pivot })]]);
   }
 
   #addKey() {

@@ -1,5 +1,5 @@
 // Object Segment's picture: click to add points, drag a box, and see the mask.
-import { button, clamp, element, fileUrl, fitCanvas, onDrag, setWidget, widget } from "./dom.mjs";
+import { button, clamp, commit, element, fileUrl, fitCanvas, onDrag, setWidget, widget } from "./dom.mjs";
 
 const COLOURS = { points: "#3ddc84", background_points: "#ff5d73", corners: "#ffc145" };
 
@@ -18,7 +18,10 @@ export class Picker {
 
   constructor(node) {
     this.node = node;
-    const clear = () => Object.keys(COLOURS).forEach((name) => setWidget(node, name, ""));
+    const clear = () => {
+      Object.keys(COLOURS).forEach((name) => setWidget(node, name, ""));
+      commit();
+    };
     const tools = element("div", { className: "tools" }, button("Clear", "Find the object unaided", clear));
     this.root = element("div", { className: "warphammer picker" }, this.canvas, tools);
     this.#picture.onload = () => this.#draw();

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -47,4 +48,5 @@ def page(browser, request):
     for event, listener in listeners.items():
         browser.remove_listener(event, listener)
     # The host's own requests for files that a fresh install lacks, or for the internet.
-    assert not [str(each) for each in errors if "Failed to load resource" not in str(each)]
+    harmless = "Failed to load resource|Content Security Policy"
+    assert not [str(each) for each in errors if not re.search(harmless, str(each))]

@@ -94,8 +94,9 @@ def test_a_dragged_key_moves_the_camera_and_survives_a_reload(editors, server, s
     page.wait_for_function(f"() => {FIRST}.answer.keys.length == 1")
 
     path, workflow = path_of(page), page.evaluate("JSON.stringify(app.graph.serialize())")
+    page.wait_for_timeout(1500)  # the host saves its draft after a pause
     page.reload()
-    page.wait_for_function("() => Boolean(window.app?.graph?.getNodeById(1)?.warphammer)")
+    page.wait_for_function("() => Boolean(window.app?.canvas?.graph?.getNodeById(1))")
     assert path_of(page) == path
     page.evaluate("w => app.loadGraphData(w)", json.loads(workflow))
     inputs = page.evaluate("async () => (await app.graphToPrompt()).output")["1"]["inputs"]

@@ -35,7 +35,9 @@ def from_behind(graph, cache):
     move = {"move": "orbit", "move.angle": 150, "move.elevation": 0, "move.radius": 1}
     cameras = graph.CameraPath(cache=cache, frames=2, **move)[0]
     (mask,) = graph.values(
-        graph.NeutralizeAux(warp=graph.RenderWarp(cache=cache, cameras=cameras)[0])[2]
+        graph.NeutralizeAux(warp=graph.RenderWarp(cache=cache, cameras=cameras)[0], layout="fused")[
+            2
+        ]
     )
     return iou((mask[1] > 0) & (mask[1] < 1), BOX.shoot(BOX.orbit(150)).mask)
 

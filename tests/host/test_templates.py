@@ -97,6 +97,8 @@ def test_it_runs_to_its_file(server, browser, name):
         node["inputs"] |= SMALL.get(node["class_type"], {})
         if node["class_type"] == "CLIPLoader":
             node |= {"class_type": "ProbeText", "inputs": {}}
+    if "WarpHammerSAM3DReconstruct" in kinds(prompt):
+        del kinds(prompt)["WarpHammerFuse"]["mask"]  # a random mesh does not fill it
     outputs = server.run(prompt)["outputs"]
     found = {prompt[key]["class_type"]: output for key, output in outputs.items()}
     if "Train" in name:
