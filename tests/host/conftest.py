@@ -47,6 +47,7 @@ def page(browser, request):
     yield browser
     for event, listener in listeners.items():
         browser.remove_listener(event, listener)
-    # The host's own requests for files that a fresh install lacks, or for the internet.
-    harmless = "Failed to load resource|Content Security Policy"
+    # The host's own requests for files that a fresh install lacks, or for the internet; and its
+    # own early look at the graph while a page reloads.
+    harmless = "Failed to load resource|Content Security Policy|graph accessed before init"
     assert not [str(each) for each in errors if not re.search(harmless, str(each))]

@@ -57,7 +57,8 @@ def test_the_pack_loads_with_all_its_nodes_described(server):
         inputs = node["input"]["required"] | node["input"].get("optional", {})
         assert node["description"] and all(each[1].get("tooltip") for each in inputs.values()), name
         page = server.opener.open(f"{server.url}/extensions/{NAME}/docs/{name}.md").read().decode()
-        assert all(f"`{each}`" in page for each in inputs), name
+        assert node["description"] in page, name
+        assert all(f"`{k}`" in page and v[1]["tooltip"] in page for k, v in inputs.items()), name
     assert re.search(rf"seconds: .*{NAME}", server.log())
 
 
