@@ -14,6 +14,9 @@ from ...warphammer.models.wan_vae import WanCodec
 from . import networks
 
 FORMAT = comfy.latent_formats.Wan21()
+# The classic patcher makes room by unloading scattered layers of Helios. On a full card, about a
+# gigabyte of what it then counts as free is in pieces too small for the pass's pictures.
+HEADROOM = 1.5
 
 
 def codec(vae: Any) -> WanCodec:
@@ -24,7 +27,7 @@ def codec(vae: Any) -> WanCodec:
         raise InputError("This is not Wan 2.1's VAE. Load wan_2.1_vae.safetensors.")
 
     def fetch(prefixes: tuple[str, ...], values: int) -> Iterator[tuple[str, Tensor]]:
-        networks.load([vae.patcher], values * vae.vae_dtype.itemsize)
+        networks.load([vae.patcher], int(HEADROOM * values * vae.vae_dtype.itemsize))
         for name, layer in model.named_modules():
             if not f"{name}.".startswith(prefixes):
                 continue
