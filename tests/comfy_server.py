@@ -22,8 +22,10 @@ class PromptError(Exception):
 
 
 class Server:
-    def __init__(self, base, port):
-        self.base, self.url = base, f"http://127.0.0.1:{port}"
+    patience = 600  # seconds for a prompt
+
+    def __init__(self, base, port, pid):
+        self.base, self.pid, self.url = base, pid, f"http://127.0.0.1:{port}"
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def call(self, route, body=None):
@@ -41,7 +43,7 @@ class Server:
         return self.call("/prompt", {"prompt": graph})["prompt_id"]
 
     def wait(self, prompt_id):
-        deadline = time.monotonic() + 600
+        deadline = time.monotonic() + self.patience
         while not (history := self.call(f"/history/{prompt_id}")):
             assert time.monotonic() < deadline, "the prompt never finished"
             time.sleep(0.05)
@@ -108,9 +110,9 @@ def serve(host, base):
     command += ["--base-directory", str(base), "--database-url", "sqlite:///:memory:"]
     command += ["--disable-api-nodes", *([] if torch.cuda.is_available() else ["--cpu"])]
     command += os.environ.get("COMFYUI_ARGS", "").split()
-    server = Server(base, port)
     with (base / "log.txt").open("wb") as log:
         process = subprocess.Popen(command, cwd=host, stdout=log, stderr=subprocess.STDOUT)
+    server = Server(base, port, process.pid)
     try:
         deadline = time.monotonic() + 180
         while True:

@@ -26,4 +26,8 @@ if __name__ == "__main__":
         lines = (host / "requirements.txt").read_text(encoding="utf-8").splitlines()
         install(*(line for line in lines if not left_out.match(line)))
         install("--no-deps", "torchaudio")
-    sys.exit(subprocess.run([PYTHON, "-m", "pytest", *sys.argv[1:]], cwd=PACK).returncode)
+    # The tensors are small, so two processes beat two threads; and glibc is told to keep its pages.
+    threads = str(max(1, (os.cpu_count() or 2) // 2))
+    tuning = {"OMP_NUM_THREADS": threads, "MALLOC_MMAP_MAX_": "0", "MALLOC_TOP_PAD_": str(2**28)}
+    command = [PYTHON, "-m", "pytest", "-n", "2", "--dist", "loadgroup", *sys.argv[1:]]
+    sys.exit(subprocess.run(command, cwd=PACK, env=tuning | os.environ).returncode)

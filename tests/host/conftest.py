@@ -24,8 +24,9 @@ def graph(server):
     return Graph(server)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser(server):
+    """Closed after each module, since an open page keeps drawing."""
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("no Chromium on PATH")
     with front_end(server, chromium) as page:

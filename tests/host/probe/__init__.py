@@ -13,6 +13,8 @@ from comfy.supported_models_base import ClipTarget
 from comfy.text_encoders import wan
 from comfy_api.latest import ComfyExtension, Types, io
 
+from . import small_convolutions  # noqa: F401
+
 
 class ProbeIn(io.ComfyNode):
     @classmethod
