@@ -67,6 +67,10 @@ def storage(precision: Precision) -> Storage:
     if precision == "fp8 matmul" and not management.supports_fp8_compute():
         raise InputError("This device cannot multiply fp8. Choose fp8 storage.")
     if precision.startswith("fp8"):
+        if management.is_device_mps(management.get_torch_device()):
+            raise InputError(
+                "Apple's GPUs cannot hold fp8. Choose bf16, and a file that is not fp8."
+            )
         return "fp8"
     return "as stored" if args.fp32_unet else "bf16"
 
