@@ -85,6 +85,14 @@ def test_with_no_ground_the_cameras_up_is_used(scene):
     assert find_subject(cache).up.tolist() == [0, -1, 0]
 
 
+@pytest.mark.parametrize(("pitch", "level"), [(50, True), (70, False)])
+def test_rough_depth_that_nearly_faces_the_camera_is_a_drawing_and_no_floor(pitch, level):
+    scene = Scene("box", pitch)
+    rough = scene.shoot().depth * (1 + 0.006 * np.sin(np.arange(240) / 4, dtype="f"))
+    up = find_subject(fuse(scene.cache(rough), scene.mask())).up
+    assert degrees_between(up, scene.up if level else np.array([0, -1, 0])) < 3
+
+
 @pytest.mark.parametrize("move", MOVES)
 @pytest.mark.parametrize("easing", paths.EASINGS)
 def test_every_move_starts_at_the_photo_and_easing_keeps_its_end(aside, move, easing):

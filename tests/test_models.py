@@ -15,8 +15,8 @@ from warphammer.errors import InputError
 from warphammer.files.pictures import read_photo
 from warphammer.geometry.cameras import Size
 from warphammer.models.depth import DepthModel
-from warphammer.models.sam import Sam
-from warphammer.prior.segment import segment
+from warphammer.models.sam import Proposals, Sam
+from warphammer.prior.segment import _confirmed, segment
 
 COFFEE = Path(__file__).parents[1] / "examples" / "coffee.png"
 CUP, SAUCER, TABLE = (290, 140), (150, 280), (560, 200)
@@ -43,6 +43,19 @@ def test_the_dominant_object_is_found_off_centre(sam):
 def test_the_whole_is_found_unless_a_prompt_picks_a_part(sam, prompt, expected):
     mask = segment(sam, read_photo(COFFEE).image, **prompt)
     assert [bool(mask[y, x]) for x, y in (CUP, SAUCER, TABLE)] == expected
+
+
+def test_a_close_call_goes_to_the_mask_that_its_own_box_gives_back():
+    masks = torch.zeros(2, 256, 256, dtype=torch.bool)
+    masks[0, 90:160, 40:110] = masks[1, 90:160, 140:200] = True
+    answers = masks.repeat_interleave(3, 0)
+    answers[:3, 100:] = False  # of a patch of wall, only one stripe comes back
+
+    def ask(_):
+        return Proposals(answers * 10.0 - 5, torch.ones(6))
+
+    assert _confirmed(ask, masks, torch.tensor([1.0, 0.95])) == 1
+    assert _confirmed(ask, masks, torch.tensor([1.0, 0.5])) == 0
 
 
 def test_a_blank_picture_has_no_object_and_prompts_must_lie_on_the_photo(sam):

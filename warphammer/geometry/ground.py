@@ -10,6 +10,7 @@ from .cache import View
 # A surface that faces the camera more squarely than this is a wall: if the object stands on it, if
 # the object does not, and if there is no object to tell by.
 PITCH_TOUCHED, PITCH_APART, PITCH_ALONE = np.radians([75, 35, 60])
+ROUGH, PITCH_ROUGH = 0.002, math.radians(63)  # the roughness of estimated depth, and its limit
 MAX_ROLL = math.tan(math.radians(25))
 MIN_SHARE = 0.18  # of the weighted samples
 TOLERANCE = 0.015  # of a point's depth
@@ -76,4 +77,6 @@ def find_ground(view: View) -> Ground | None:
         normal = np.linalg.eigh((cloud - centre).T * trust @ (cloud - centre))[1][:, 0]
         normal *= np.sign(normal @ ground.up)
         ground = Ground(normal, float(-normal @ centre), float(np.average(np.abs(error), 0, trust)))
-    return ground
+    # A depth model makes a drawing a plane that leans back a little. To be level with that, an
+    # orbit would turn the picture upside down.
+    return None if ground.roughness > ROUGH and -ground.up[1] < np.cos(PITCH_ROUGH) else ground

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .cache import Cache
-from .ground import find_ground
+from .ground import ROUGH, find_ground
 
 CAMERA_UP = np.array([0.0, -1.0, 0.0])
 SAMPLES = 20_000
@@ -27,7 +27,7 @@ def find_up(cache: Cache) -> np.ndarray:
     if ground is None:
         return CAMERA_UP
     # On rough depth, a sideways lean is likelier to be the model's error than the photographer's.
-    up = ground.up * [1 / (1 + (ground.roughness / 0.002) ** 4), 1, 1]
+    up = ground.up * [1 / (1 + (ground.roughness / ROUGH) ** 4), 1, 1]
     return up / np.linalg.norm(up)
 
 

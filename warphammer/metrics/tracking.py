@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.sam import MASK_SIDE, Sam
-from ..prior.segment import bounds, loosened
+from ..prior.segment import bounds, loosened, overlap
 
 
 class Tracker:
@@ -20,9 +20,8 @@ class Tracker:
         last = self.last.to(pictures.device).expand(len(pictures), -1, -1)
         for margin in (0.12, 0.04):
             logits, quality = self.sam.outline(features, loosened(bounds(last), margin))
-            masks, before = logits > 0, last[:, None]
-            overlap = (masks & before).sum((2, 3)) / (masks | before).sum((2, 3))
-            logits = logits[range(len(pictures)), (quality * overlap).argmax(1)]
+            worth = quality * overlap(logits > 0, last[:, None])
+            logits = logits[range(len(pictures)), worth.argmax(1)]
             last = (logits > 0).where(logits.amax((1, 2), keepdim=True) > 0, last)
         self.last = last[-1:]
         return F.interpolate(logits[:, None], pictures.shape[2:], mode="bilinear")[:, 0] > 0

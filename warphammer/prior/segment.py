@@ -28,7 +28,8 @@ LOOSE_BOXES = torch.tensor(
         [0.45, 0.15, 0.95, 0.92],
     ]
 )
-STEPS = len(GRID) + len(LOOSE_BOXES) + 10
+RIVALS = 4
+STEPS = len(GRID) + len(LOOSE_BOXES) + RIVALS + 10
 
 
 def segment(
@@ -92,10 +93,26 @@ def _dominant(sam: Sam, features: list[Tensor], on_step: Callable[[int], None] |
     rank[boxed] *= ((0.55 - _lining(masks[boxed], LOOSE_BOXES.repeat_interleave(3, 0))) * 5).clamp(
         0, 1
     )
-    best = rank.argmax()
-    if rank[best] < 0.01:
+    if rank.max() < 0.01:
         return torch.full_like(pool.logits[0], -1)
+    best = _confirmed(ask, masks, rank)
     return _grown(ask, pool.logits[best], merit[best], masks[rank.topk(40).indices])
+
+
+def _confirmed(ask: Callable[[Tensor], Proposals], masks: Tensor, rank: Tensor) -> int:
+    """Settle a close call. Asked about its own box, SAM gives an object back, but not a patch."""
+    rivals: list[int] = []
+    for index in rank.argsort(descending=True).tolist():
+        if len(rivals) == RIVALS or rank[index] < 0.7 * rank.max():
+            break
+        if not rivals or overlap(masks[rivals], masks[index]).max() < 0.5:
+            rivals.append(index)
+    if len(rivals) == 1:
+        return rivals[0]
+    again = ask(loosened(bounds(masks[rivals]), 0.04))
+    same = overlap(again.logits > 0, masks[rivals].repeat_interleave(3, 0))
+    worth = same * _merit(again) * _centrality(again.logits > 0) * _crisp(again)
+    return rivals[int((worth.view(-1, 3).amax(1) * rank[rivals]).argmax())]
 
 
 def _grown(
@@ -111,7 +128,7 @@ def _grown(
         masks = found.logits > 0
         growth = masks.sum((1, 2)) / mask.sum()
         keeps = (masks & mask).sum((1, 2)) > 0.85 * mask.sum()
-        worth = _merit(found) * keeps * (growth > 1.05) * (_stability(found.logits) > 0.7)
+        worth = _merit(found) * keeps * (growth > 1.05) * _crisp(found)
         # What adds little to the mask's box lies in it or on it, like a cup on its saucer.
         boxes = bounds(torch.cat([mask[None], masks | mask]))
         spans = (boxes[:, 2:] - boxes[:, :2]).prod(1)
@@ -148,6 +165,10 @@ def _wholeness(found: Proposals) -> Tensor:
     return found.quality.clamp_min(0) * _stability(found.logits) * area.sqrt()
 
 
+def _crisp(found: Proposals) -> Tensor:
+    return _stability(found.logits) > 0.7
+
+
 def _stability(logits: Tensor) -> Tensor:
     return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp_min(1)
 
@@ -175,6 +196,11 @@ def _wider_boxes(mask: Tensor, others: Tensor) -> Tensor:
         if len(boxes) < 4 and (boxes - joined).abs().amax(1).min() > 0.04:
             boxes = torch.cat([boxes, joined[None]])
     return torch.cat([loosened(boxes, 0.04), loosened(boxes[:1], 0.3)])
+
+
+def overlap(a: Tensor, b: Tensor) -> Tensor:
+    """The intersection over union of masks (..., h, w)."""
+    return (a & b).sum((-2, -1)) / (a | b).sum((-2, -1))
 
 
 def loosened(boxes: Tensor, share: float) -> Tensor:
