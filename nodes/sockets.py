@@ -26,7 +26,7 @@ FootageSocket = io.Custom("WARPHAMMER_FOOTAGE")
 MASK_TIP = "White on the object; any size."
 
 
-def choose(options: Mapping[str, T], name: str) -> T:
+def choose[T](options: Mapping[str, T], name: str) -> T:
     if name not in options:
         raise InputError(
             f"'{name}' is not here. Choose one of: {', '.join(options) or 'none yet'}."

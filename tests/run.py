@@ -2,9 +2,9 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
-import venv
 
 from host_path import PACK, find_host
 
@@ -17,7 +17,9 @@ def install(*arguments):
 
 if __name__ == "__main__":
     if not PYTHON.exists():
-        venv.create(PACK / ".venv", with_pip=True)
+        version = (PACK / ".python-version").read_text(encoding="utf-8").strip()
+        python = shutil.which(f"python{version}") or sys.executable
+        subprocess.run([python, "-m", "venv", ".venv"], cwd=PACK, check=True)
     install("--editable", ".[test]")
     if host := find_host():
         # The host runs without its own templates and its GLSL library. It imports torchaudio,

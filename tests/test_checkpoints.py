@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from warphammer.checkpoints import read_small
 from warphammer.cli import main
 from warphammer.errors import InputError
+from warphammer.files.pickles import read_legacy
 from warphammer.models.gen3c import weights as gen3c
 from warphammer.models.helios.lora import load_lora
 from warphammer.models.helios.network import Helios, Shape
@@ -164,6 +166,15 @@ def test_a_lora_that_does_not_fit_is_an_error(tmp_path):
     }.items():
         with pytest.raises(InputError, match=cause):
             updates(saved(tmp_path, state))
+
+
+def test_a_file_from_before_archives_may_hold_only_tensors(tmp_path):
+    file, state = tmp_path / "old.pth", {"a": torch.arange(6.0).view(2, 3)}
+    torch.save(state, file, _use_new_zipfile_serialization=False)
+    assert torch.equal(read_legacy(file)["a"], state["a"])
+    torch.save(state | {"b": print}, file, _use_new_zipfile_serialization=False)
+    with pytest.raises(pickle.UnpicklingError, match="print"):
+        read_legacy(file)
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

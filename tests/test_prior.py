@@ -45,6 +45,15 @@ def test_any_mask_gives_a_closed_outward_facing_mesh(scene, seed):
     assert mesh.colours.isfinite().all()
 
 
+def test_an_eye_is_not_repeated_on_the_back():
+    scene = Scene(pitch=3)
+    cache, image = scene.cache(), torch.full((160, 240, 3), 200, dtype=torch.uint8)
+    image[72:82, 102:112] = 0
+    cache = replace(cache, views=(replace(cache.photo, image=image),))
+    mesh = inflate(cache, scene.mask())
+    assert mesh.colours[mesh.vertices[:, 2] > scene.centre[2] + BALL / 2].min() > 0.4
+
+
 def test_flat_depth_still_gives_a_body_and_thickness_scales_it(scene):
     cache = scene.cache(np.where(scene.shoot().mask, 2, 5).astype("f"))
     thin, usual = (np.ptp(inflate(cache, scene.mask(), t).vertices[:, 2].numpy()) for t in (0.5, 1))

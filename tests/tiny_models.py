@@ -228,9 +228,9 @@ def write_tokenizer(folder):
             module = getattr(module, name)
         module.register_parameter(key.split(".")[-1], torch.nn.Parameter(value))
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # TorchScript is deprecated
+        warnings.simplefilter("ignore")  # torch has withdrawn TorchScript from its public API
         for name, module in halves.items():
-            torch.jit.script(module).save(folder / f"{name}.jit")
+            torch.jit._script.script(module)._c.save(str(folder / f"{name}.jit"))
     torch.save(tokenizer_statistics(), folder / "mean_std.pt")
 
 

@@ -23,7 +23,7 @@ def chosen_device(name: str | None) -> torch.device:
     return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
-def moved(value: T, device: torch.device | str) -> T:
+def moved[T](value: T, device: torch.device | str) -> T:
     """A tensor, or a dataclass or tuple of them, on another device."""
     item: Any = value
     if isinstance(item, Tensor):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import comfy.model_management as management
 import comfy.model_patcher
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 Model = TypeVar("Model", bound=nn.Module)
 
 
-class Managed(Generic[Model]):
+class Managed[Model: nn.Module]:
     """A small model of stock torch layers, placed and evicted by the host."""
 
     def __init__(self, model: Model, working_bytes: int) -> None:

@@ -10,6 +10,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -25,6 +26,11 @@ STORAGES = {
     "ByteStorage": torch.uint8,
     "BoolStorage": torch.bool,
 }
+LEGACY_NAMES = {
+    "collections.OrderedDict",
+    "torch._utils._rebuild_tensor",
+    "torch._utils._rebuild_tensor_v2",
+}
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -35,6 +41,20 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         with archive.open(f"{root}/data.pkl") as stream:
             content = _Unpickler(stream, archive, root, memory).load()
     return dict(_flattened(content, "", set()))
+
+
+def read_legacy(path: Path) -> dict[str, Tensor]:
+    """A plain state dict from before torch's archives. Any other object in it is refused."""
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if f"{module}.{name}" not in LEGACY_NAMES:
+                raise pickle.UnpicklingError(f"it names {module}.{name}")
+            return super().find_class(module, name)
+
+    strict = SimpleNamespace(__name__=__name__, Unpickler=Unpickler)
+    strict.load = lambda file, **options: Unpickler(file, **options).load()
+    return dict(torch.load(path, "cpu", strict, weights_only=False))
 
 
 class _Inert(dict[Any, Any]):

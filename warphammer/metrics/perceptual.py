@@ -1,5 +1,6 @@
 """LPIPS and CLIP-F, from torchmetrics and transformers. Each fetches its weights on first use."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..files.pickles import read_legacy
 from ..models.pretrained import load_pretrained
 
 CLIP = "laion/CLIP-ViT-B-32-laion2B-s34B-b79K"
@@ -19,10 +21,13 @@ class Perceptual(nn.Module):
         from transformers import CLIPVisionModelWithProjection
 
         try:
-            from torchmetrics.image import LearnedPerceptualImagePatchSimilarity
+            from torchmetrics.functional.image import lpips
         except ImportError as error:
             raise InputError("LPIPS needs torchmetrics: install the 'perceptual' extra.") from error
-        self.lpips = LearnedPerceptualImagePatchSimilarity("alex", normalize=True)
+        # Its heads are in a file format from before torch 1.6, which torch's safe loader refuses.
+        self.lpips = lpips._NoTrainLpips(pretrained=False, net="alex")
+        heads = read_legacy(Path(lpips.__file__).with_name("lpips_models") / "alex.pth")
+        self.lpips.load_state_dict(heads, strict=False)
         self.clip: Any = load_pretrained(CLIPVisionModelWithProjection, clip)
 
     @torch.no_grad()
@@ -35,6 +40,6 @@ class Perceptual(nn.Module):
         seen = (center_crop(resize(each, side), side) for each in (made, true))
         codes = (self.clip(normalize(each, CLIP_MEAN, CLIP_STD)).image_embeds for each in seen)
         return {
-            "LPIPS": torch.stack([self.lpips(*pair) for pair in pairs]),
+            "LPIPS": torch.cat([self.lpips(*pair, normalize=True).flatten() for pair in pairs]),
             "CLIP-F": 100 * F.cosine_similarity(*codes),
         }

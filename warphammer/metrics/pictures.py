@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
 BEST_PSNR = 100.0  # of identical pictures
@@ -11,7 +12,9 @@ def likeness(made: Tensor, true: Tensor, regions: Mapping[str, Tensor]) -> dict[
     """Both, (T), for pictures (T, 3, H, W) in 0..1 and each mask (T, H, W). NaN if it is empty."""
     from kornia.metrics import ssim
 
-    maps = (made - true).square().mean(1), ssim(made, true, 11).mean(1)
+    # A channel at a time, since large temporaries cost a CPU more than the arithmetic does.
+    channels = [ssim(a, b, 11) for a, b in zip(made.split(1, 1), true.split(1, 1), strict=True)]
+    maps = (made - true).square_().mean(1), torch.cat(channels, 1).mean(1)
     found: dict[str, Tensor] = {}
     for name, mask in regions.items():
         error, alike = ((each * mask).sum((1, 2)) / mask.sum((1, 2)) for each in maps)

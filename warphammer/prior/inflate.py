@@ -14,7 +14,7 @@ from ..geometry.mesh import Mesh
 from ..tensors import CPU, fill_nearest, resize
 from .back import guess_back
 from .front import Front
-from .outline import mark_object
+from .outline import mark_object, surroundings
 from .paint import paint
 
 CELLS = 14_000  # on the object; each becomes four triangles
@@ -28,7 +28,7 @@ def inflate(cache: Cache, mask: Tensor, thickness: float = 1.0) -> Mesh:
     view = mark_object(cache.photo, mask)
     assert view.mask is not None
     inside = view.mask.numpy()
-    (box,) = ndimage.find_objects(inside.astype(np.uint8))
+    box = surroundings(inside, 0)
     inside = inside[box]
     crop = Size(*inside.shape[::-1])
     size = crop.scaled(min(1.0, (CELLS / inside.sum()) ** 0.5))

@@ -51,21 +51,31 @@ def mark_object(view: View, mask: Tensor) -> View:
             "The mask runs all round the picture's edge, so it marks the background. The object "
             "must be white: invert the mask. (Load Image's mask is white where it is transparent.)"
         )
-    inverse = np.where(inside, fill_nearest(inverse, inside & (inverse > 0)), inverse)
+    if not (inverse[inside] > 0).all():
+        inverse = np.where(inside, fill_nearest(inverse, inside & (inverse > 0)), inverse)
     if not inside.all():
-        inverse = _follow_outline(inverse, inside, float(view.grid_intrinsics[0, 0]))
+        reach = max(2.0, BLUR * max(inside.shape))
+        box, focal = surroundings(inside, int(3 * reach)), float(view.grid_intrinsics[0, 0])
+        inverse[box] = _follow_outline(inverse[box], inside[box], reach, focal)
     depth = 1 / torch.from_numpy(inverse)
     return replace(
         view, depth=depth.to(view.depth.device), mask=torch.from_numpy(inside).to(view.depth.device)
     )
 
 
-def _follow_outline(inverse: np.ndarray, inside: np.ndarray, focal: float) -> np.ndarray:
+def surroundings(mask: np.ndarray, margin: int) -> tuple[slice, ...]:
+    """The box of a mask that is not empty, and that many pixels about it."""
+    (tight,) = ndimage.find_objects(mask.astype(np.uint8))
+    return tuple(slice(max(0, part.start - margin), part.stop + margin) for part in tight)
+
+
+def _follow_outline(
+    inverse: np.ndarray, inside: np.ndarray, reach: float, focal: float
+) -> np.ndarray:
     """Where the depth edge misses the outline, give the pixels between them their own side's depth.
 
     Otherwise a rim of background travels with the object, and a rim of the object stays behind.
     """
-    reach = max(2.0, BLUR * max(inside.shape))
     inward, outward = (ndimage.distance_transform_edt(side) for side in (inside, ~inside))
     spine = inside & (inward >= ndimage.maximum_filter(inward, 5)) & (inward > 0.3 * reach)
     core, clear = (inward > reach) | spine, outward > reach
@@ -88,7 +98,7 @@ def _follow_outline(inverse: np.ndarray, inside: np.ndarray, focal: float) -> np
 def _firm_up(inverse: np.ndarray, inward: np.ndarray, reach: float, focal: float) -> np.ndarray:
     """Rebuild the rim and the thin parts of a blurred object from its thick parts."""
     inside = inward > 0
-    (box,) = ndimage.find_objects(inside.astype(np.uint8))
+    box = surroundings(inside, 0)
     level, inward = np.log(inverse[box].clip(1e-30), dtype=np.float64), inward[box]
     band = min(2 * reach, float(inward.max()))
     trust = np.clip(inward / band, 0, 1) ** 4

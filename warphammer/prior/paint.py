@@ -6,6 +6,7 @@ from scipy import ndimage
 from .front import Front
 
 CHART = 96  # cells along the object's longer side
+BLURS = ((12, 1.5), (24, 5), (96, 32))  # sideways and up, in cells; the wider ones fill gaps
 
 
 def paint(front: Front, back: np.ndarray, colour: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +30,7 @@ def paint(front: Front, back: np.ndarray, colour: np.ndarray) -> tuple[np.ndarra
     np.add.at(
         chart, where, np.column_stack([colour[cells], np.ones(len(weight))]) * weight[:, None]
     )
-    blurs = [ndimage.gaussian_filter(chart, (width, width / 3, 0)) for width in (4, 16, 96)]
+    blurs = [ndimage.gaussian_filter(chart, (*widths, 0)) for widths in BLURS]
     chart = np.average(blurs, 0, (1, 1e-2, 1e-5))
     chart = chart[..., :3] / chart[..., 3:]
     places = np.moveaxis(far[..., ::2], -1, 0)

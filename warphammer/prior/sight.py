@@ -12,6 +12,7 @@ from ..geometry.cameras import Size, crop_intrinsics, resize_intrinsics
 from ..geometry.depth import resample_inverse
 from ..geometry.mesh import Mesh
 from ..tensors import fill_nearest, resize
+from .outline import surroundings
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +68,7 @@ class Sight:
     def of(cls, view: View, side: int) -> "Sight":
         """The object covers about `side` squared pixels."""
         mask, solid = (view.solid if view.mask is None else view.mask).numpy(), view.solid.numpy()
-        (tight,) = ndimage.find_objects(mask.astype(np.uint8))
-        margin = max(part.stop - part.start for part in tight) // 4 + 2
-        box = tuple(slice(max(0, part.start - margin), part.stop + margin) for part in tight)
+        box = surroundings(mask, max(mask[surroundings(mask, 0)].shape) // 4 + 2)
         mask, known = mask[box], (mask & solid)[box]
         crop = Size(*mask.shape[::-1])
         size = crop.scaled(min(side / mask.sum() ** 0.5, 5 * side / max(crop)))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from .compose import compose, flatten
@@ -21,10 +20,13 @@ def for_vace(warp: Warp, grow: int, on_frames: Progress | None = None) -> tuple[
     encoding = replace(warp.encoding or Encoding("depth", "depth"), control=True)
     images, masks = _composed(warp, encoding, on_frames)
     for frames in batches(len(warp), warp.path.size.pixels, warp.device) if grow else ():
-        near = (flatten(warp, frames).depth == 0).float()
-        for side in ((2 * grow + 1, 1), (1, 2 * grow + 1)):
-            near = F.max_pool2d(near, side, 1, (side[0] // 2, side[1] // 2))
-        rim = near > masks[frames]
+        near = flatten(warp, frames).depth == 0
+        for lines in (near, near.mT):
+            holes = lines.clone()
+            for step in range(1, grow + 1):
+                lines[:, step:] |= holes[:, :-step]
+                lines[:, :-step] |= holes[:, step:]
+        rim = near & (masks[frames] < 1)
         images[frames].masked_fill_(rim[..., None], GREY)
         masks[frames].masked_fill_(rim, 1)
     return images, masks
