@@ -1,13 +1,11 @@
 """Our socket types, and the inputs that several nodes share."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from comfy_api.latest import io
 
 from ..warphammer.errors import InputError
 
-T = TypeVar("T")
 CATEGORY = "WarpHammer"
 
 CacheSocket = io.Custom("WARPHAMMER_CACHE")

@@ -47,8 +47,8 @@ def test_a_bare_mesh_takes_the_photos_colours_and_a_nudge_lifts_it():
     cache, mask, truth = SCENE.cache(), SCENE.mask(), SCENE.mesh()
     mesh = replace(scrambled(3).mesh(truth), colours=None)
     found = posed(cache, mask, mesh, fit_mesh(cache, mask, mesh, Nudge(up=0.1)))
-    seen = truth.vertices[:, 2] < SCENE.centre[2] - 0.1
-    assert (found.colours - truth.colours)[seen].mean(0).abs().max() < 0.05
+    fronts = (m.colours[m.vertices[:, 2] < SCENE.centre[2] - 0.1].mean(0) for m in (found, truth))
+    torch.testing.assert_close(*fronts, rtol=0, atol=0.04)
     shift = (found.vertices.mean(0) - truth.vertices.mean(0)).numpy()
     assert 0.08 < shift @ SCENE.up < 0.16 and np.linalg.norm(np.cross(shift, SCENE.up)) < 0.02
 

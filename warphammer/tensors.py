@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from torch import Tensor
 
 from .errors import InputError
 
-T = TypeVar("T")
 CPU = torch.device("cpu")
 
 

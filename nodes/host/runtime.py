@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import comfy.model_management as management
 import comfy.model_patcher
@@ -11,8 +11,6 @@ import latent_preview
 import torch
 from comfy_api.latest import ui
 from torch import Tensor, nn
-
-Model = TypeVar("Model", bound=nn.Module)
 
 
 class Managed[Model: nn.Module]:
