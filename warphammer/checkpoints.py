@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import psutil
 import safetensors
@@ -27,7 +27,6 @@ SCALE = "_scale"  # after an fp8 weight's key
 TYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16, "F8_E4M3": FP8}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
 
-Model = TypeVar("Model", bound=nn.Module)
 Storage = Literal["bf16", "fp8", "as stored"]
 Reader = Callable[[str], Mapping[str, Tensor]]  # maps a safetensors file into memory
 Progress = Callable[[int], object]  # told of each tensor; may raise to cancel
@@ -73,7 +72,9 @@ class Checkpoint:
         part.entries = {key[len(prefix) :]: each for key, each in found if key.startswith(prefix)}
         return part
 
-    def build(self, kind: Callable[[Any], Model], dtype: torch.dtype, within: str = "") -> Model:
+    def build[Model: nn.Module](
+        self, kind: Callable[[Any], Model], dtype: torch.dtype, within: str = ""
+    ) -> Model:
         """A network of stock layers, which `kind` makes from the tensors' shapes, and filled.
 
         Its linear and convolution layers `within` that prefix are in `dtype`; all else is float32.

@@ -95,7 +95,7 @@ def _coarsened(mesh: Mesh) -> Piece:
             faces, side = first[np.unique(np.sort(faces), axis=0)], int(side * 0.8)
         levels.append(faces)
     kept, index = np.unique(np.concatenate(levels), return_inverse=True)
-    colours = mesh.colours_at(lambda values: values[kept])
+    colours = mesh.colours_at(lambda values: values[torch.from_numpy(kept)])
     tints = np.full((len(kept), 3), 153, np.uint8) if colours is None else to_bytes(colours).numpy()
     return (
         vertices[kept],

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +18,6 @@ from .structure import GRID, decode_pose, shell
 from .surface import EMPTY, extract
 from .weights import Sam3D
 
-Phase = TypeVar("Phase", bound=nn.Module)
 STEPS = 25
 MAX_VOXELS = 100_000
 WORKING_BYTES = 3 * 1024**3
@@ -73,7 +71,7 @@ class Pipeline:
         return extract(values, cubes)
 
     @contextmanager
-    def _phase(self, phase: Phase) -> Iterator[Phase]:
+    def _phase[Phase: nn.Module](self, phase: Phase) -> Iterator[Phase]:
         self.ready(phase)
         with mixed_precision(phase):
             yield phase
