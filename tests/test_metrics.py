@@ -98,6 +98,14 @@ def scorer():
     return Scorer(CPU, Sam(), Dino())
 
 
+def test_ssim_in_bands_is_that_of_the_whole(monkeypatch):
+    made, true = torch.rand(2, 1, 3, 129, 20, generator=torch.manual_seed(0))
+    region = {"all": torch.ones(1, 129, 20, dtype=torch.bool)}
+    whole = likeness(made, (made + true) / 2, region)
+    monkeypatch.setattr("warphammer.metrics.pictures.BAND_PIXELS", 1)
+    torch.testing.assert_close(likeness(made, (made + true) / 2, region), whole)
+
+
 def test_a_frozen_or_mirrored_video_is_clearly_worse_than_a_blurred_one(scorer):
     path = BOX.orbit(0, 40, 80)
     truth = filmed(BOX, path).frames
