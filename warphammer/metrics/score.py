@@ -87,8 +87,7 @@ class Scorer:
         if min(size) < 16:
             raise InputError(f"The video is {size.width}x{size.height}: too small to score.")
         # The object moves little within a sixteenth of the clip, so those frames share a prompt.
-        room = PIXELS // 4 if self.device.type == "cpu" else PIXELS
-        step, parts = max(1, min(8, count // 16, room // size.pixels)), defaultdict(list)
+        step, parts = max(1, min(8, count // 16, PIXELS // size.pixels)), defaultdict(list)
         trackers = self._trackers(given, size)
         for start in range(0, count, step):
             some = slice(start, start + step)
